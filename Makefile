@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo up stack test lint proto migration lock setup
+
+demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
+	@$(BIN)/roboco demo
+
+up: $(READY)  ## Run your own company
+	@$(BIN)/roboco up
+
+test: lint  ## Everything that CI runs
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/python proto/generate.py --check
+
+proto: $(READY)  ## Regenerate the stubs
+	$(BIN)/python proto/generate.py
+
+migration: $(READY)  ## make migration SERVICE=task MESSAGE="add deadlines"
+	$(BIN)/python -m roboco_bootstrap.revise "$(SERVICE)" "$(MESSAGE)"
+
+lock: $(READY)  ## Pin the dependencies of pyproject.toml
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		pyproject.toml -o requirements.txt
+
+setup: $(READY)
+
+$(READY): pyproject.toml requirements.txt
+	@echo "Installing RoboCo into .venv"
+	@test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install -q uv; }
+	@$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r requirements.txt -e .
+	@touch $@

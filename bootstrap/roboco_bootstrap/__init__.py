@@ -1,0 +1,1 @@
+"""Sets a company up and runs its processes."""

@@ -1,0 +1,1 @@
+"""The CEO's HTTP API and dashboard."""

@@ -1,0 +1,1 @@
+"""The MCP gateway: each role's tools, translated to gRPC."""

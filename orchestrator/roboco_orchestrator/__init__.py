@@ -1,0 +1,1 @@
+"""The orchestrator: runs, waits, schedules, failures and budgets."""

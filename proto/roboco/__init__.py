@@ -1,0 +1,1 @@
+"""RoboCo's gRPC contracts and events. `make proto` generates the stubs."""

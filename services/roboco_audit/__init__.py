@@ -1,0 +1,1 @@
+"""The audit service: the event trail, rules, flags, spot checks and reports."""

@@ -1,0 +1,79 @@
+"""Where a company keeps its files. Every command imports this, so it stays light."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path, user_data_path
+
+from roboco_common.errors import SetupError
+
+SERVICES = ("task", "project", "journal", "notification", "messaging", "audit", "orchestrator")
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    """Where a running company listens."""
+
+    grpc: dict[str, str]
+    mcp_url: str
+    dashboard_url: str
+
+
+@dataclass(frozen=True)
+class Home:
+    """One company's state. No part of it is visible in a sandbox unless it is bound there by name."""
+
+    path: Path
+
+    @classmethod
+    def locate(cls) -> "Home":
+        chosen = os.environ.get("ROBOCO_HOME", "").strip()
+        return cls(Path(chosen).expanduser().resolve() if chosen else user_data_path("roboco"))
+
+    @property
+    def settings_file(self) -> Path:
+        return self.path / "roboco.toml"
+
+    @property
+    def company_file(self) -> Path:
+        return self.path / "company.toml"
+
+    @property
+    def endpoints_file(self) -> Path:
+        return self.path / "endpoints.json"
+
+    @property
+    def secrets(self) -> Path:
+        return self.path / "secrets"
+
+    @property
+    def ceo_token_file(self) -> Path:
+        """The token that the `roboco` command uses. The orchestrator keeps it valid."""
+        return self.secrets / "ceo.token"
+
+    def write_endpoints(self, endpoints: Endpoints) -> None:
+        write_private(self.endpoints_file, json.dumps(asdict(endpoints)))
+
+    def read_endpoints(self) -> Endpoints:
+        try:
+            return Endpoints(**json.loads(self.endpoints_file.read_bytes()))
+        except FileNotFoundError:
+            raise SetupError(f"No company is running in {self.path}. Start it with `roboco up`.") from None
+
+
+def cache_folder() -> Path:
+    """Downloads, which all homes share."""
+    return user_cache_path("roboco")
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces a file in one step, durably, readable by its owner alone."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,19 @@
+"""Settings of the stack itself: where it stores, listens and sandboxes."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class CoreSettings(BaseModel):
+    database_url: str | None = Field(None, description="An admin URL of your own Postgres. Unset: embedded.")
+    database_pool: int = Field(4, ge=1, description="Pooled connections for each service.")
+    kafka: str | None = Field(None, description="Kafka bootstrap servers. Unset: events go through Postgres.")
+    host: str = Field("127.0.0.1", description="The address that servers bind.")
+    http_port: int = Field(7420, ge=0, le=65535, description="The dashboard. 0 picks a free port.")
+    mcp_port: int = Field(7421, ge=0, le=65535, description="The MCP gateway. 0 picks a free port.")
+    grpc_port: int = Field(7422, ge=0, le=65535, description="The first gRPC port. 0 picks free ports.")
+    calls_per_minute: int = Field(600, ge=0, description="For each agent. 0 lifts the limit.")
+    sandbox: Literal["bubblewrap", "none"] = Field(
+        "bubblewrap", description="`none` runs the code that agents write with all of your rights."
+    )

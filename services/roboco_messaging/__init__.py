@@ -1,0 +1,1 @@
+"""The messaging service: channels, groups, sessions, messages and mentions."""

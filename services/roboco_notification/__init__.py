@@ -1,0 +1,1 @@
+"""The notification service: formal notices, acknowledgements and webhooks."""

@@ -1,0 +1,1 @@
+"""The project service: repositories, checkouts, checks, the merge queue and forges."""

@@ -1,0 +1,1 @@
+"""The task service: lifecycle, ownership, criteria, plans, handoffs and dependencies."""
