@@ -1,0 +1,128 @@
+"""One real Apache Kafka node in KRaft mode, from the jars in Maven Central."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from roboco_bootstrap.children import Process, child, last_words, locked, reserved_port, run, until_ready
+from roboco_bootstrap.programs import cached, program
+from roboco_common.errors import SetupError
+from roboco_common.home import write_private
+
+VERSION = "4.1.1"
+OLDEST_JAVA = 17
+CLUSTER_ID = "cm9ib2NvLWxvY2FsLWthZg"
+POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion><groupId>roboco</groupId><artifactId>kafka</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version>
+    </dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>
+"""
+SINGLE_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": "1",
+    "controller.listener.names": "CONTROLLER",
+    "offsets.topic.replication.factor": "1",
+    "offsets.topic.num.partitions": "1",
+    "group.initial.rebalance.delay.ms": "0",
+    # A killed node cannot register again until its old session has run out.
+    "broker.session.timeout.ms": "4000",
+    "broker.heartbeat.interval.ms": "500",
+    "log.cleaner.dedupe.buffer.size": "8388608",
+}
+JVM = (
+    "-Xmx512m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+    "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+)
+
+
+@dataclass(frozen=True)
+class Kafka:
+    """Enter `running()` again after it has ended, and the node is back on the same port with the same data."""
+
+    folder: Path
+    port: int
+    controller_port: int
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def servers(self) -> str:
+        return f"127.0.0.1:{self.port}"
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Process]:
+        """Yields once the node serves clients."""
+        java = await _java()
+        jvm = [java, *JVM, "-cp", await _jars(java) / "*"]
+        config, log = self.folder / "server.properties", self.folder / "kafka.log"
+        busy = f"Another Kafka is using {self.folder}. Stop the RoboCo that started it."
+        async with locked(self.folder / "lock", patience=30, busy=busy) as lock:
+            write_private(config, self._config())
+            if not (self.folder / "data" / "meta.properties").exists():
+                format_storage = [*jvm, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", config]
+                await run(format_storage, log=log, env={}, failure=f"Could not prepare {self.folder} for Kafka.")
+            log.write_bytes(b"")
+            async with child([*jvm, "kafka.Kafka", config], log=log, env={}, holding=[lock], grace=30) as process:
+                if not await until_ready(process, lambda: b"Kafka Server started" in log.read_bytes()):
+                    raise SetupError(f"Kafka did not start. The end of {log}:\n{last_words(log)}")
+                yield process
+
+    def _config(self) -> str:
+        properties = {
+            **SINGLE_NODE,
+            "listeners": f"PLAINTEXT://{self.servers},CONTROLLER://127.0.0.1:{self.controller_port}",
+            "controller.quorum.voters": f"1@127.0.0.1:{self.controller_port}",
+            **self.properties,
+            "log.dirs": str(self.folder.absolute() / "data"),
+        }
+        return "".join(f"{key}={value}\n" for key, value in properties.items())
+
+
+@contextmanager
+def kafka_node(folder: Path) -> Iterator[Kafka]:
+    """A node that is not running yet, with two free loopback ports kept for it."""
+    with reserved_port() as port, reserved_port() as controller_port:
+        yield Kafka(folder, port, controller_port)
+
+
+@asynccontextmanager
+async def local_kafka(folder: Path) -> AsyncIterator[str]:
+    """Runs a node on a free loopback port, and yields its bootstrap servers."""
+    with kafka_node(folder) as kafka:
+        async with kafka.running():
+            yield kafka.servers
+
+
+async def _java() -> Path:
+    """The machine's Java if it is new enough for Kafka, else conda-forge's."""
+    java = (await program("java")).resolve()
+    release = java.parent.parent / "release"
+    version = re.search(r'JAVA_VERSION="(\d+)', release.read_text()) if release.exists() else None
+    if version and int(version[1]) >= OLDEST_JAVA:
+        return java
+    return (await program("java", system=False)).resolve()
+
+
+async def _jars(java: Path) -> Path:
+    async def resolve(folder: Path, lock: int) -> None:
+        (folder / "pom.xml").write_text(POM)
+        goal = ["dependency:copy-dependencies", "-DoutputDirectory=lib", "-DincludeScope=runtime"]
+        await run(
+            [await program("mvn"), "--batch-mode", "--quiet", "--file", folder / "pom.xml", *goal],
+            log=folder / "install.log",
+            env={**os.environ, "JAVA_HOME": str(java.parent.parent)},
+            holding=[lock],
+            failure="Could not download Kafka from Maven Central. Check the network and the disk, then try again.",
+        )
+
+    return await cached(f"kafka-{VERSION}", resolve) / "lib"

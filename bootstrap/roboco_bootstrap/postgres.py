@@ -1,0 +1,136 @@
+"""A Postgres server of RoboCo's own, in one folder."""
+
+import os
+import secrets
+import shutil
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from roboco_bootstrap.children import Process, child, last_words, locked, reserved_port, run, stop, until_ready
+from roboco_bootstrap.programs import program
+from roboco_common.errors import SetupError
+from roboco_common.home import write_private
+
+ADMIN = DATABASE = "roboco"
+TUNING = {
+    "listen_addresses": "127.0.0.1",
+    "unix_socket_directories": "",
+    "max_connections": "200",
+    "shared_buffers": "64MB",
+    "max_wal_size": "256MB",
+    "min_wal_size": "32MB",
+    # No replica follows this server, so it needs none of the workers that would serve one.
+    "wal_level": "minimal",
+    "max_wal_senders": "0",
+    "max_logical_replication_workers": "0",
+    "io_method": "sync",
+    "jit": "off",
+    "timezone": "UTC",
+    "log_checkpoints": "off",
+    # A failed statement and its details can quote what users wrote.
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
+}
+# Stretching protects passwords that can be guessed. Ours are random, so it would only slow each connection.
+QUICK_LOGIN = "--set=scram_iterations=1"
+LOG_LIMIT = 5_000_000
+
+
+@dataclass(frozen=True)
+class Postgres:
+    """Its address is known before it starts, and stays the same when it is started again."""
+
+    folder: Path
+    port: int
+    password: str
+
+    @classmethod
+    def at(cls, folder: Path, port: int) -> "Postgres":
+        kept = folder / "password"
+        if not kept.exists():
+            if (folder / "data").exists():
+                raise SetupError(
+                    f"The database's password is missing from {kept}. Put it back, or restore a backup."
+                )
+            write_private(kept, secrets.token_hex(24))
+        return cls(folder.absolute(), port, kept.read_text().strip())
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://{ADMIN}:{self.password}@127.0.0.1:{self.port}/{DATABASE}"
+
+    @asynccontextmanager
+    async def running(self, **settings: str) -> AsyncIterator[Process]:
+        """Yields once the server accepts connections."""
+        data, log = self.folder / "data", self.folder / "postgres.log"
+        busy = f"Another Postgres is using {data}. Stop the RoboCo that started it."
+        # Every Postgres process inherits this lock. Whoever gets it knows that a pid file is stale.
+        async with locked(self.folder / "lock", patience=30, busy=busy) as lock:
+            if not data.exists():
+                await self._create(data, lock)
+            pid_file = data / "postmaster.pid"
+            pid_file.unlink(missing_ok=True)
+            if log.exists() and log.stat().st_size > LOG_LIMIT:
+                log.replace(log.with_suffix(".old"))
+            options = [f"--{key}={value}" for key, value in {**TUNING, "port": self.port, **settings}.items()]
+            command = [*await _unprivileged("postgres"), "-D", data, *options]
+            async with child(command, log=log, env={}, holding=[lock], farewell="INT") as process:
+                if not await until_ready(process, lambda: _status(pid_file)[7:8] == ["ready"]):
+                    raise SetupError(f"Postgres did not start. The end of {log}:\n{last_words(log)}")
+                server = int(_status(pid_file)[0])
+                try:
+                    yield process
+                finally:
+                    await stop(process, server, signal.SIGINT, grace=30)
+
+    async def _create(self, data: Path, lock: int) -> None:
+        draft = self.folder / "draft"
+        if draft.exists():
+            shutil.rmtree(draft)
+        initdb = [
+            *await _unprivileged("initdb"),
+            *("--pgdata", draft, "--username", ADMIN, "--pwfile", self.folder / "password", QUICK_LOGIN),
+            *("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"),
+            *("--locale-provider=builtin", "--builtin-locale=C.UTF-8", "--no-sync"),
+        ]
+        createdb = [
+            *("/bin/sh", "-c", f'echo "CREATE DATABASE {DATABASE}" | "$@"', "sh"),
+            *(*await _unprivileged("postgres"), "--single", "-D", draft, "--exit_on_error=on", "postgres"),
+        ]
+        flush = [*await _unprivileged("initdb"), "--sync-only", "--pgdata", draft]
+        failure = f"Could not create a database in {self.folder}."
+        if os.geteuid() == 0:
+            failure += (
+                " As root this needs user namespaces; without them, run as another user or set database_url."
+            )
+        for command in (initdb, createdb, flush):
+            await run(command, log=self.folder / "initdb.log", failure=failure, env={}, holding=[lock])
+        draft.rename(data)
+
+
+@asynccontextmanager
+async def embedded_postgres(folder: Path) -> AsyncIterator[str]:
+    """Runs Postgres on a free loopback port, and yields its admin URL."""
+    with reserved_port() as port:
+        postgres = Postgres.at(folder, port)
+        async with postgres.running():
+            yield postgres.url
+
+
+async def _unprivileged(name: str) -> list[str | Path]:
+    """Postgres refuses to run as root. In a user namespace root has another number, and keeps its files."""
+    if os.geteuid() != 0:
+        return [await program(name)]
+    nobody = ["--dev-bind", "/", "/", "--unshare-user", "--uid", "65534", "--gid", "65534"]
+    return [await program("bwrap"), *nobody, await program(name)]
+
+
+def _status(pid_file: Path) -> list[str]:
+    """The lines of postmaster.pid: the first is the process id, and the eighth the server's state."""
+    try:
+        return [line.strip() for line in pid_file.read_text(errors="replace").splitlines()]
+    except FileNotFoundError:
+        return []
