@@ -1,0 +1,1 @@
+"""Claude Code, driven over stream-json. tests/runtime/test_claude_code.py pins what this relies on."""
