@@ -53,6 +53,17 @@ class Home:
         """The token that the `roboco` command uses. The orchestrator keeps it valid."""
         return self.secrets / "ceo.token"
 
+    @property
+    def signing_key_file(self) -> Path:
+        return self.secrets / "signing.key"
+
+    def database_url_file(self, schema: str) -> Path:
+        return self.secrets / f"{schema}.database"
+
+    def database_url(self, schema: str) -> str:
+        """How the role that owns this schema connects."""
+        return self.database_url_file(schema).read_text(encoding="utf-8")
+
     def write_endpoints(self, endpoints: Endpoints) -> None:
         write_private(self.endpoints_file, json.dumps(asdict(endpoints)))
 

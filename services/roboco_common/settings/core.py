@@ -13,7 +13,7 @@ class CoreSettings(BaseModel):
     http_port: int = Field(7420, ge=0, le=65535, description="The dashboard. 0 picks a free port.")
     mcp_port: int = Field(7421, ge=0, le=65535, description="The MCP gateway. 0 picks a free port.")
     grpc_port: int = Field(7422, ge=0, le=65535, description="The first gRPC port. 0 picks free ports.")
-    calls_per_minute: int = Field(600, ge=0, description="For each agent. 0 lifts the limit.")
+    calls_per_minute: int = Field(1200, ge=0, description="For each agent. 0 lifts the limit.")
     sandbox: Literal["bubblewrap", "none"] = Field(
         "bubblewrap", description="`none` runs the code that agents write with all of your rights."
     )

@@ -1,0 +1,114 @@
+"""The bus on Apache Kafka."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, TopicAlreadyExistsError, for_code
+
+from roboco_common.bus import RETENTION_DAYS, Handler, Record
+from roboco_common.errors import Unavailable
+
+PARTITIONS = 3
+BATCH = 200
+SEND_SECONDS = 20.0
+STOP_SECONDS = 3.0
+IDLE_MS = 5000
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except (KafkaError, TimeoutError) as error:
+        raise Unavailable("KAFKA_UNAVAILABLE", f"Kafka does not answer: {error!r}") from None
+
+
+async def stop(client: Any) -> None:
+    # Without a broker, stop() waits for ever to flush.
+    with suppress(KafkaError, TimeoutError):
+        await asyncio.wait_for(client.stop(), STOP_SECONDS)
+    if isinstance(client, AIOKafkaProducer):
+        await client.client.close()
+
+
+class KafkaBus:
+    def __init__(self, servers: str) -> None:
+        self._connection: dict[str, Any] = {"bootstrap_servers": servers}
+        self._producers: dict[str, AIOKafkaProducer] = {}
+        self._created: set[str] = set()
+
+    async def publish(self, topic: str, records: Sequence[Record]) -> None:
+        try:
+            with translated_errors():
+                async with asyncio.timeout(SEND_SECONDS):
+                    producer = self._producers.get(topic) or await self._start_producer(topic)
+                    sent = [await producer.send(topic, record.value, record.key.encode()) for record in records]
+                    await asyncio.gather(*sent)
+        except Unavailable:
+            # After a failed send, an idempotent producer can be out of sequence for good.
+            if broken := self._producers.pop(topic, None):
+                await stop(broken)
+            raise
+
+    async def consume(self, group: str, topics: Sequence[str], handle: Handler) -> None:
+        async with self._consumer(group, topics) as consumer:
+            consumer.subscribe(list(topics))
+            while True:
+                batches = await consumer.getmany(timeout_ms=IDLE_MS, max_records=BATCH)
+                await handle([record.value for records in batches.values() for record in records])
+                # After a rebalance the commit fails, and the partition's new owner gets the batch again.
+                with suppress(CommitFailedError, IllegalStateError):
+                    if batches:
+                        await consumer.commit({part: records[-1].offset + 1 for part, records in batches.items()})
+
+    async def rewind(self, group: str, topics: Sequence[str]) -> None:
+        async with self._consumer(group, topics) as consumer:
+            partitions = [TopicPartition(topic, number) for topic in topics for number in range(PARTITIONS)]
+            consumer.assign(partitions)
+            await consumer.commit(await consumer.beginning_offsets(partitions))
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(stop, self._producers.values()))
+
+    async def _start_producer(self, topic: str) -> AIOKafkaProducer:
+        await self._create([topic])
+        producer = self._producers[topic] = AIOKafkaProducer(**self._connection, enable_idempotence=True)
+        await producer.start()
+        return producer
+
+    @asynccontextmanager
+    async def _consumer(self, group: str, topics: Sequence[str]) -> AsyncIterator[AIOKafkaConsumer]:
+        with translated_errors():
+            await self._create(topics)
+            consumer = AIOKafkaConsumer(
+                **self._connection,
+                group_id=group,
+                enable_auto_commit=False,
+                auto_offset_reset="earliest",
+                fetch_max_wait_ms=IDLE_MS,
+            )
+            try:
+                await consumer.start()
+                yield consumer
+            finally:
+                await stop(consumer)
+
+    async def _create(self, topics: Sequence[str]) -> None:
+        if not (wanted := set(topics) - self._created):
+            return
+        admin = AIOKafkaAdminClient(**self._connection)
+        try:
+            await admin.start()
+            replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+            config = {"retention.ms": str(RETENTION_DAYS * 86_400_000)}
+            response = await admin.create_topics([NewTopic(t, PARTITIONS, replicas, topic_configs=config) for t in wanted])
+        finally:
+            await admin.close()
+        for _topic, code, *_ in response.topic_errors:
+            if code not in (0, TopicAlreadyExistsError.errno):
+                raise for_code(code)()
+        self._created |= wanted

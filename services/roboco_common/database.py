@@ -1,0 +1,183 @@
+"""A service's own Postgres schema. A transaction commits its changes, its events and its answer together."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from datetime import datetime
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import asyncpg
+from google.protobuf.message import Message
+from sqlalchemy import CursorResult, Executable, LargeBinary, Row, Text, bindparam, exc, func, insert, select
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from roboco.events.v1.event_pb2 import Event
+from roboco_common.calls import current_call
+from roboco_common.clock import Clock
+from roboco_common.errors import Invalid, Unavailable
+from roboco_common.schema import answers, outbox
+from roboco_common.tracing import traceparent
+
+# Kafka takes 1 MiB. A larger event would commit and then block the outbox for good.
+LARGEST_EVENT = 900_000
+# SQLSTATE classes: connection lost, deadlock, out of disk or memory, shutting down.
+PASSING_FAULTS = ("08", "40", "53", "57")
+
+M = TypeVar("M", bound=Message)
+AnyRow = Row[*tuple[Any, ...]]
+
+_EMIT = insert(outbox).from_select(
+    ["key", "event"],
+    select(func.unnest(bindparam("keys", type_=ARRAY(Text))), func.unnest(bindparam("events", type_=ARRAY(LargeBinary)))),
+)
+_ANSWER = insert(answers).values(
+    request_key=bindparam("request"), response=bindparam("answer"), answered_at=bindparam("now")
+)
+_EMIT_AND_ANSWER = _ANSWER.add_cte(_EMIT.cte("emitted"))
+
+
+class Conflict(Exception):
+    """A unique constraint settled a race, and this transaction lost it."""
+
+    def __init__(self, constraint: str) -> None:
+        super().__init__(f"The constraint {constraint} refused the change.")
+        self.constraint = constraint
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except (exc.DBAPIError, exc.TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
+        cause = error.orig.__cause__ or error.orig if isinstance(error, exc.DBAPIError) and error.orig else error
+        if isinstance(cause, asyncpg.UniqueViolationError):
+            raise Conflict(cause.constraint_name or "") from None
+        lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
+        passing = getattr(cause, "sqlstate", "")[:2] in PASSING_FAULTS
+        if lost or passing or isinstance(cause, OSError | exc.TimeoutError) or "is closed" in str(cause):
+            guidance = f"Postgres could not serve the call ({str(cause) or type(cause).__name__}). Wait, then try again."
+            raise Unavailable("DATABASE_UNAVAILABLE", guidance) from None
+        raise
+
+
+class Queries:
+    """Runs SQLAlchemy Core statements. Keywords fill their `bindparam`s, or an insert's or update's columns."""
+
+    async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
+        raise TypeError("Run statements on a Database or a Transaction.")
+
+    async def rows(self, statement: Executable, /, **parameters: Any) -> Sequence[AnyRow]:
+        return (await self._run(statement, parameters)).all()
+
+    async def row(self, statement: Executable, /, **parameters: Any) -> AnyRow | None:
+        return (await self._run(statement, parameters)).first()
+
+    async def values(self, statement: Executable, /, **parameters: Any) -> list[Any]:
+        return [row[0] for row in await self.rows(statement, **parameters)]
+
+    async def value(self, statement: Executable, /, **parameters: Any) -> Any:
+        return (await self._run(statement, parameters)).scalar()
+
+    async def execute(self, statement: Executable, /, **parameters: Any) -> int:
+        """Returns how many rows changed."""
+        return (await self._run(statement, parameters)).rowcount
+
+
+class Transaction(Queries):
+    def __init__(self, connection: AsyncConnection, now: datetime) -> None:
+        self._connection = connection
+        self.now = now
+        self._keys: list[str] = []
+        self._events: list[bytes] = []
+        self._answer: bytes | None = None
+        self.callbacks: list[Callable[[], object]] = []
+
+    async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
+        with translated_errors():
+            return await self._connection.execute(statement, parameters)
+
+    def emit(self, payload: Message, *, task_id: str = "", key: str = "", actor: str = "") -> None:
+        """Publishes an event if the transaction commits. Events keep their order for one key: by default, the task.
+
+        Lock the key's row first, or two transactions may publish in another order than they committed.
+        """
+        caller = current_call.get().caller
+        event = Event(
+            id=str(uuid4()), actor=actor or caller.slug, run_id=caller.run_id, task_id=task_id, traceparent=traceparent()
+        )
+        event.time.FromDatetime(self.now)
+        event.payload.Pack(payload)
+        encoded = event.SerializeToString()
+        if len(encoded) > LARGEST_EVENT:
+            raise Invalid("TOO_LARGE", f"This change is over {LARGEST_EVENT:,} bytes. Send less.")
+        self._keys.append(key or task_id or event.actor)
+        self._events.append(encoded)
+
+    def answer(self, response: M) -> M:
+        """Keeps the response under the call's request_id. A retry then changes nothing and gets the same response."""
+        if current_call.get().request_id:
+            self._answer = response.SerializeToString()
+        return response
+
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self.callbacks.append(callback)
+
+    async def flush(self) -> bool:
+        """Writes the events and the answer in one statement, and tells whether there were events."""
+        events = {"keys": self._keys, "events": self._events} if self._events else {}
+        if self._answer is not None:
+            answer = {"request": current_call.get().request_key, "answer": self._answer, "now": self.now}
+            await self._run(_EMIT_AND_ANSWER if events else _ANSWER, events | answer)
+        elif events:
+            await self._run(_EMIT, events)
+        return bool(events)
+
+
+class Database(Queries):
+    """Outside a transaction, each statement commits by itself in one round trip."""
+
+    def __init__(self, url: str, pool_size: int, clock: Clock) -> None:
+        self.url = url
+        self._clock = clock
+        self._engine = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=self.connect,
+            pool_size=pool_size,
+            max_overflow=0,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        self.on_events: Callable[[], None] = lambda: None
+
+    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+        """A connection outside the pool, for LISTEN and advisory locks, which a pool would lose."""
+        return await asyncpg.connect(self.url, timeout=10, command_timeout=120)
+
+    async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
+        with translated_errors():
+            async with self._autocommit.connect() as connection:
+                return await connection.execute(statement, parameters)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """Make no git, gRPC or Kafka call inside, and no call on the Database: the pool may hold one connection."""
+        with translated_errors():
+            connection = await self._engine.connect()
+        try:
+            tx = Transaction(connection, self._clock.now())
+            yield tx
+            emitted = await tx.flush()
+            with translated_errors():
+                await connection.commit()
+        finally:
+            with translated_errors():
+                await connection.close()
+        if emitted:
+            self.on_events()
+        for callback in tx.callbacks:
+            callback()
+
+    async def close(self) -> None:
+        await self._engine.dispose()

@@ -1,0 +1,49 @@
+"""Serves an ASGI app inside a process's own event loop."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from roboco_common.errors import SetupError
+from roboco_common.process import Process
+
+
+class HostedServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The process that hosts the server handles the signals."""
+        yield
+
+
+async def serve_http(process: Process, app: Any, url: str, port_setting: str) -> None:
+    """Listens on the port of `url` until the process stops. `port_setting` is what a user changes if it is taken."""
+    address = (process.settings.host, urlsplit(url).port or 80)
+    try:
+        listener = socket.create_server(address, backlog=1024)
+    except OSError as error:
+        raise SetupError(f"Cannot listen on port {address[1]}: {error.strerror}. Set {port_setting} to a free port, or to 0.") from None
+    # Accepted sockets inherit this. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=1,
+    )
+    server = HostedServer(config)
+    serving = asyncio.create_task(server.serve([listener]))
+
+    async def stop() -> None:
+        server.should_exit = True
+        await serving
+
+    process.on_stop.push_async_callback(stop)

@@ -1,0 +1,1 @@
+"""gRPC, as every RoboCo process serves and calls it."""
