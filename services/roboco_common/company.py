@@ -128,7 +128,8 @@ class Company(Section):
         return [
             agent.slug
             for agent in self.agents.values()
-            if agent.role != Role.AUDITOR and wanted & {"*", agent.slug, f"cell:{agent.cell}", f"role:{agent.role}"}
+            if agent.role != Role.AUDITOR
+            and wanted & {"*", agent.slug, f"cell:{agent.cell}", f"role:{agent.role}"}
         ]
 
     @model_validator(mode="after")

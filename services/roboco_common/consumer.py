@@ -28,7 +28,9 @@ _FIRST_SIGHT = (
     insert(seen_events)
     .from_select(
         ["id", "seen_at"],
-        select(func.unnest(bindparam("ids", type_=ARRAY(Uuid(as_uuid=False)))), bindparam("now", type_=DateTime(True))),
+        select(
+            func.unnest(bindparam("ids", type_=ARRAY(Uuid(as_uuid=False)))), bindparam("now", type_=DateTime(True))
+        ),
     )
     .on_conflict_do_nothing()
     .returning(seen_events.c.id)

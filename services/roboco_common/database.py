@@ -29,7 +29,10 @@ AnyRow = Row[*tuple[Any, ...]]
 
 _EMIT = insert(outbox).from_select(
     ["key", "event"],
-    select(func.unnest(bindparam("keys", type_=ARRAY(Text))), func.unnest(bindparam("events", type_=ARRAY(LargeBinary)))),
+    select(
+        func.unnest(bindparam("keys", type_=ARRAY(Text))),
+        func.unnest(bindparam("events", type_=ARRAY(LargeBinary))),
+    ),
 )
 _ANSWER = insert(answers).values(
     request_key=bindparam("request"), response=bindparam("answer"), answered_at=bindparam("now")
@@ -56,7 +59,9 @@ def translated_errors() -> Iterator[None]:
         lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
         passing = getattr(cause, "sqlstate", "")[:2] in PASSING_FAULTS
         if lost or passing or isinstance(cause, OSError | exc.TimeoutError) or "is closed" in str(cause):
-            guidance = f"Postgres could not serve the call ({str(cause) or type(cause).__name__}). Wait, then try again."
+            guidance = (
+                f"Postgres could not serve the call ({str(cause) or type(cause).__name__}). Wait, then try again."
+            )
             raise Unavailable("DATABASE_UNAVAILABLE", guidance) from None
         raise
 
@@ -104,7 +109,11 @@ class Transaction(Queries):
         """
         caller = current_call.get().caller
         event = Event(
-            id=str(uuid4()), actor=actor or caller.slug, run_id=caller.run_id, task_id=task_id, traceparent=traceparent()
+            id=str(uuid4()),
+            actor=actor or caller.slug,
+            run_id=caller.run_id,
+            task_id=task_id,
+            traceparent=traceparent(),
         )
         event.time.FromDatetime(self.now)
         event.payload.Pack(payload)

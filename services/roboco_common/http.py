@@ -26,7 +26,9 @@ async def serve_http(process: Process, app: Any, url: str, port_setting: str) ->
     try:
         listener = socket.create_server(address, backlog=1024)
     except OSError as error:
-        raise SetupError(f"Cannot listen on port {address[1]}: {error.strerror}. Set {port_setting} to a free port, or to 0.") from None
+        raise SetupError(
+            f"Cannot listen on port {address[1]}: {error.strerror}. Set {port_setting} to a free port, or to 0."
+        ) from None
     # Accepted sockets inherit this. Without it, a reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(

@@ -55,7 +55,9 @@ class Signer:
         try:
             claims = jwt.decode(token, self._key, ["HS256"], options={"require": ["sub"], "verify_exp": False})
         except jwt.InvalidTokenError:
-            raise Unauthenticated("INVALID_TOKEN", f"This company did not issue that token. {HOW_TO_LOG_IN}") from None
+            raise Unauthenticated(
+                "INVALID_TOKEN", f"This company did not issue that token. {HOW_TO_LOG_IN}"
+            ) from None
         if claims["sub"] == SYSTEM:
             return SYSTEM_CALLER
         if (agent := self._company.everyone.get(claims["sub"])) is None:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TypeAlias
 
 from roboco.task.v1 import task_pb2 as pb
 from roboco_common.company import Role
 from roboco_common.protodata import enum_label
 
-Status = pb.TaskStatus.ValueType
+Status: TypeAlias = pb.TaskStatus.ValueType
 
 BACKLOG = pb.TASK_STATUS_BACKLOG
 PENDING = pb.TASK_STATUS_PENDING

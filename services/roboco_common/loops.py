@@ -61,7 +61,9 @@ class Loops:
         """Runs `work` until the process stops. It calls `loop.worked()` whenever it is known to be well."""
         loop = Loop(name)
         self.all.append(loop)
-        self._tasks.append(asyncio.create_task(self._supervise(loop, work), name=name, context=contextvars.Context()))
+        self._tasks.append(
+            asyncio.create_task(self._supervise(loop, work), name=name, context=contextvars.Context())
+        )
         return loop
 
     async def _supervise(self, loop: Loop, work: Callable[[Loop], Awaitable[None]]) -> None:

@@ -30,7 +30,9 @@ class Page:
         if request.page_size < 0:
             raise Invalid("INVALID_ARGUMENT", f"page_size cannot be negative. Ask for 1 to {LARGEST_SIZE}.")
         if token and not (token.isascii() and token.isdigit() and len(token) <= 18):
-            raise Invalid("INVALID_ARGUMENT", "page_token is not from an earlier page. Leave it out to start again.")
+            raise Invalid(
+                "INVALID_ARGUMENT", "page_token is not from an earlier page. Leave it out to start again."
+            )
         return cls(min(request.page_size or DEFAULT_SIZE, LARGEST_SIZE), int(token) if token else None)
 
     @property

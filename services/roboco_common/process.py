@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
 class Process:
     def __init__(
-        self, home: Home, settings: Settings, company: Company, clock: Clock, program: Callable[[str], Awaitable[Path]]
+        self,
+        home: Home,
+        settings: Settings,
+        company: Company,
+        clock: Clock,
+        program: Callable[[str], Awaitable[Path]],
     ) -> None:
         self.home = home
         self.settings = settings
@@ -57,5 +62,7 @@ class Process:
                 await self.clients.close()
 
     async def _live_among(self, token_ids: set[str]) -> set[str]:
-        response = await self.clients(IdentityServiceStub).CheckTokens(CheckTokensRequest(ids=token_ids), timeout=10)
+        response = await self.clients(IdentityServiceStub).CheckTokens(
+            CheckTokensRequest(ids=token_ids), timeout=10
+        )
         return set(response.live_ids)

@@ -6,7 +6,9 @@ MARK = "[REDACTED]"
 
 _NAME = r"(?:api[_-]?key|access[_-]?key|private[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token)"
 # A quoted value is a secret whatever it holds. Quotes are escaped where the text is JSON inside JSON.
-_QUOTED = re.compile(rf"""({_NAME}\\?["']?[ \t]{{0,8}}[=:][ \t]{{0,8}}(\\?["']))(?:(?!\2)[^\n]){{1,4096}}(?=\2)""", re.I)
+_QUOTED = re.compile(
+    rf"""({_NAME}\\?["']?[ \t]{{0,8}}[=:][ \t]{{0,8}}(\\?["']))(?:(?!\2)[^\n]){{1,4096}}(?=\2)""", re.I
+)
 # A bare value must look like one: prose ("token: expired") and code ("token = read(path)") do not.
 _BARE = re.compile(
     rf"({_NAME}[ \t]{{0,8}}[=:][ \t]{{0,8}})(?=[^\s\"'\\]{{0,64}}\d)(?!\d{{1,7}}\b)"

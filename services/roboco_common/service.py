@@ -75,7 +75,9 @@ class Service:
         cleaner = Cleaner(process.company, self._resolve_uuid)
         self._interceptor = Interceptor(self.db, process.authenticate, cleaner, backend.rate)
 
-        self.loops = [process.loops.keep_running(f"{name}.outbox", partial(relay, self.db, self.bus, topic_of(name)))]
+        self.loops = [
+            process.loops.keep_running(f"{name}.outbox", partial(relay, self.db, self.bus, topic_of(name)))
+        ]
         self.db.on_events = self.loops[0].wake
         self.every("housekeeping", 3600, self._forget_old_rows)
 

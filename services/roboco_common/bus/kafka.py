@@ -105,7 +105,9 @@ class KafkaBus:
             await admin.start()
             replicas = min(3, len((await admin.describe_cluster())["brokers"]))
             config = {"retention.ms": str(RETENTION_DAYS * 86_400_000)}
-            response = await admin.create_topics([NewTopic(t, PARTITIONS, replicas, topic_configs=config) for t in wanted])
+            response = await admin.create_topics(
+                [NewTopic(t, PARTITIONS, replicas, topic_configs=config) for t in wanted]
+            )
         finally:
             await admin.close()
         for _topic, code, *_ in response.topic_errors:

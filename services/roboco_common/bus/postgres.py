@@ -107,7 +107,9 @@ class PostgresBus:
                 await self._fetch(_SAVE, group, position)
                 saved, saved_at = position, time.monotonic()
             if len(rows) < BATCH:
-                timer = asyncio.get_running_loop().call_later(POLL_SECONDS if position == saved else SAVE_SECONDS, news.set)
+                timer = asyncio.get_running_loop().call_later(
+                    POLL_SECONDS if position == saved else SAVE_SECONDS, news.set
+                )
                 await news.wait()
                 timer.cancel()
         raise ConnectionError("The connection to the event log was lost.")

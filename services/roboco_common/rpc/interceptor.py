@@ -54,7 +54,9 @@ class Interceptor:
         self._rate = rate
         self._recording = RateLimit(RECORDED_REFUSALS_PER_MINUTE)
 
-    def wrap(self, method: MethodDescriptor, handler: Callable[[Any, Caller], Any]) -> "grpc.RpcMethodHandler[Any, Any]":
+    def wrap(
+        self, method: MethodDescriptor, handler: Callable[[Any, Caller], Any]
+    ) -> "grpc.RpcMethodHandler[Any, Any]":
         name = f"{method.containing_service.full_name}/{method.name}"
         roles = roles_for(method)
         request_type, response_type = GetMessageClass(method.input_type), GetMessageClass(method.output_type)
@@ -76,8 +78,7 @@ class Interceptor:
                                 return response_type.FromString(earlier)
                         raise
             except Exception as error:
-                refusal = await self._refusal(name, caller, request, error)
-            await abort(context, refusal)
+                await abort(context, await self._refusal(name, caller, request, error))
 
         async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
             authorization, caller = headers_of(context).get("authorization"), None
@@ -91,11 +92,12 @@ class Interceptor:
                         yield response
                 return
             except Exception as error:
-                refusal = await self._refusal(name, caller, request, error)
-            await abort(context, refusal)
+                await abort(context, await self._refusal(name, caller, request, error))
 
         if method.server_streaming:
-            return grpc.unary_stream_rpc_method_handler(stream, request_type.FromString, response_type.SerializeToString)
+            return grpc.unary_stream_rpc_method_handler(
+                stream, request_type.FromString, response_type.SerializeToString
+            )
         return grpc.unary_unary_rpc_method_handler(unary, request_type.FromString, response_type.SerializeToString)
 
     async def _admit(self, name: str, roles: frozenset[Role], caller: Caller, request: Message) -> Call:
@@ -116,7 +118,11 @@ class Interceptor:
             log.error("%s failed", name, exc_info=error)
             return Internal("INTERNAL", "RoboCo failed on this call, and its log has the cause. Do not try again.")
         actor = caller.slug if caller else STRANGER
-        if not isinstance(error, Unavailable) and not (caller and caller.role == Role.SYSTEM) and self._recording.allows(actor):
+        if (
+            not isinstance(error, Unavailable)
+            and not (caller and caller.role == Role.SYSTEM)
+            and self._recording.allows(actor)
+        ):
             refused = CallRefused(
                 method=name,
                 reason=error.reason,

@@ -69,7 +69,11 @@ class Server:
     async def start(self) -> None:
         server: Any = self._server
         health_pb2_grpc.add_HealthServicer_to_server(self.health, server)
-        names = [*self._services, health_pb2.DESCRIPTOR.services_by_name["Health"].full_name, reflection.SERVICE_NAME]
+        names = [
+            *self._services,
+            health_pb2.DESCRIPTOR.services_by_name["Health"].full_name,
+            reflection.SERVICE_NAME,
+        ]
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(Reflection(names, self._authenticate), server)
         try:
             self._server.add_insecure_port(self._address)

@@ -1,7 +1,6 @@
 """Refusals on the wire: a canonical code, with an ErrorInfo for the reason and a list of the problems."""
 
 import grpc
-from google.protobuf.any_pb2 import Any
 from google.rpc import error_details_pb2, status_pb2
 
 from roboco_common.errors import Refused
@@ -11,7 +10,7 @@ DETAILS = "grpc-status-details-bin"
 # gRPC starts to drop a status whose metadata is over 8 KB, and the guidance is sent twice.
 GUIDANCE_BYTES, PROBLEM_BYTES = 800, 3000
 
-KINDS = {kind.code: kind for kind in (Refused, *Refused.__subclasses__())}
+KINDS = {kind.code: kind for kind in Refused.__subclasses__()}
 
 
 def _within(text: str, most_bytes: int) -> str:
@@ -39,8 +38,8 @@ def from_status(error: grpc.aio.AioRpcError) -> Refused | None:
         return None
     status = status_pb2.Status.FromString(encoded)
     info, failure = error_details_pb2.ErrorInfo(), error_details_pb2.PreconditionFailure()
-    detail: Any
     for detail in status.details:
-        detail.Unpack(info if detail.Is(info.DESCRIPTOR) else failure)
+        if not detail.Unpack(info):
+            detail.Unpack(failure)
     kind = KINDS.get(error.code().name, Refused)
     return kind(info.reason, status.message, [violation.description for violation in failure.violations])

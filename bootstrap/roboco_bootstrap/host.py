@@ -1,0 +1,61 @@
+"""Runs components in one process: `python -m roboco_bootstrap.host task project`."""
+
+import asyncio
+import gc
+import signal
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib import import_module
+
+from roboco_bootstrap.company import load_company
+from roboco_bootstrap.programs import program
+from roboco_common.clock import Clock
+from roboco_common.errors import SetupError
+from roboco_common.home import SERVICES, Home
+from roboco_common.logs import start_logging
+from roboco_common.process import Process
+from roboco_common.settings import Settings, load_settings
+from roboco_common.tracing import start_tracing
+
+COMPONENTS = (*SERVICES, "mcp", "gateway")
+# EX_CONFIG: starting again would not help.
+BAD_SETUP = 78
+
+
+@asynccontextmanager
+async def hosting(names: Sequence[str], home: Home, settings: Settings, clock: Clock) -> AsyncIterator[Process]:
+    async with Process(home, settings, load_company(home), clock, program) as process:
+        for name in names:
+            await import_module(f"roboco_{name}.main").start(process)
+        if process.backend:
+            await process.backend.start()
+        yield process
+
+
+async def run(names: Sequence[str]) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    home = Home.locate()
+    async with hosting(names, home, load_settings(home), Clock()):
+        # What start-up made lives for good, so the collector need not walk it again.
+        gc.freeze()
+        await stopping.wait()
+
+
+def main() -> None:
+    names = sys.argv[1:]
+    if not names or not set(names) <= set(COMPONENTS):
+        sys.exit(f"Name one or more of: {', '.join(COMPONENTS)}")
+    start_logging()
+    start_tracing("+".join(names))
+    try:
+        asyncio.run(run(names))
+    except SetupError as error:
+        print(error, file=sys.stderr)
+        sys.exit(BAD_SETUP)
+
+
+if __name__ == "__main__":
+    main()

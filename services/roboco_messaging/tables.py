@@ -1,0 +1,5 @@
+"""The messaging service's schema."""
+
+from roboco_common.schema import service_metadata
+
+metadata = service_metadata()

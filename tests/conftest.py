@@ -1,0 +1,54 @@
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import roboco_common  # noqa: F401  (it must configure gRPC before anything imports that)
+from roboco_bootstrap.kafka import local_kafka
+from roboco_bootstrap.postgres import embedded_postgres
+from tests.support.company import Storage, running_company
+
+# No test may see this machine's model credentials or its RoboCo.
+for name in list(os.environ):
+    if name.startswith(("ANTHROPIC_", "CLAUDE", "OTEL_", "ROBOCO_")) and name != "ROBOCO_LIVE_API_KEY":
+        del os.environ[name]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+async def postgres_url(tmp_path_factory):
+    async with embedded_postgres(tmp_path_factory.mktemp("postgres")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+async def kafka(tmp_path_factory):
+    async with local_kafka(tmp_path_factory.mktemp("kafka")) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="session")
+async def storage(postgres_url, tmp_path_factory):
+    return await Storage.create(postgres_url, tmp_path_factory.mktemp("storage"))
+
+
+@pytest.fixture
+async def start_company(storage, tmp_path):
+    """`await start_company("task", "project", max_rework_rounds=2)`. One company for each test."""
+    async with AsyncExitStack() as stack:
+
+        async def start(*components, **options):
+            return await stack.enter_async_context(running_company(storage, tmp_path, components, **options))
+
+        yield start
+
+
+@pytest.fixture
+async def company(start_company):
+    """Every service and the MCP gateway, with no agents spawned."""
+    return await start_company()
