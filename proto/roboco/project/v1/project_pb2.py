@@ -22,32 +22,111 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mask__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from roboco.common.v1 import options_pb2 as roboco_dot_common_dot_v1_dot_options__pb2
+from roboco.project.v1 import work_pb2 as roboco_dot_project_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1froboco/project/v1/project.proto\x12\x11roboco.project.v1\x1a\x1eroboco/common/v1/options.proto\"\x9c\x01\n\x07Project\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04slug\x18\x03 \x01(\t\x12\x0f\n\x07git_url\x18\x04 \x01(\t\x12\x16\n\x0e\x64\x65\x66\x61ult_branch\x18\x05 \x01(\t\x12\x15\n\rassigned_cell\x18\x06 \x01(\t\x12\x16\n\x0e\x61llowed_agents\x18\x07 \x03(\t\x12\x11\n\tis_active\x18\x08 \x01(\x08\"+\n\x11GetProjectRequest\x12\x16\n\x04slug\x18\x01 \x01(\tB\x08\x92\xb2\x19\x04\x08\x01\x10\x64\"A\n\x12GetProjectResponse\x12+\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.Project\"V\n\x13ListProjectsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x18\n\x10include_inactive\x18\x03 \x01(\x08\"]\n\x14ListProjectsResponse\x12,\n\x08projects\x18\x01 \x03(\x0b\x32\x1a.roboco.project.v1.Project\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\xde\x01\n\x0eProjectService\x12\x62\n\nGetProject\x12$.roboco.project.v1.GetProjectRequest\x1a%.roboco.project.v1.GetProjectResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12h\n\x0cListProjects\x12&.roboco.project.v1.ListProjectsRequest\x1a\'.roboco.project.v1.ListProjectsResponse\"\x07\x8a\xb2\x19\x03\n\x01*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1froboco/project/v1/project.proto\x12\x11roboco.project.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eroboco/common/v1/options.proto\x1a\x1croboco/project/v1/work.proto\"\xe9\x07\n\x07Project\x12\n\n\x02id\x18\x01 \x01(\t\x12\x15\n\x04name\x18\x02 \x01(\tB\x07\x92\xb2\x19\x03\x10\xff\x01\x12\x14\n\x04slug\x18\x03 \x01(\tB\x06\x92\xb2\x19\x02\x10\x64\x12\x1a\n\x07git_url\x18\x04 \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12\x1f\n\x0e\x64\x65\x66\x61ult_branch\x18\x05 \x01(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x1d\n\rassigned_cell\x18\x06 \x01(\tB\x06\x92\xb2\x19\x02\x10\x64\x12\x1e\n\x0e\x61llowed_agents\x18\x07 \x03(\tB\x06\x92\xb2\x19\x02(\x01\x12\x11\n\tis_active\x18\x08 \x01(\x08\x12\x1c\n\x0b\x64\x65scription\x18\t \x01(\tB\x07\x92\xb2\x19\x03\x10\xa0\x1f\x12#\n\x12protected_branches\x18\n \x03(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x12\n\nauto_merge\x18\x0b \x01(\x08\x12\x18\n\x0bpr_required\x18\x0c \x01(\x08H\x00\x88\x01\x01\x12 \n\rsetup_command\x18\r \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12\x1f\n\x0ctest_command\x18\x0e \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12\x1f\n\x0clint_command\x18\x0f \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12$\n\x11typecheck_command\x18\x10 \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12 \n\rbuild_command\x18\x11 \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12!\n\x0e\x66ormat_command\x18\x12 \x01(\tB\t\x92\xb2\x19\x05\x10\xd0\x0f\x30\x01\x12\x1b\n\ncopy_files\x18\x13 \x03(\tB\x07\x92\xb2\x19\x03\x10\xf4\x03\x12\x1a\n\tdoc_globs\x18\x14 \x03(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x1d\n\x15\x63heck_timeout_seconds\x18\x15 \x01(\x01\x12\x1a\n\ntech_stack\x18\x16 \x01(\tB\x06\x92\xb2\x19\x02\x10\x32\x12\x19\n\x08src_path\x18\x17 \x01(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x1a\n\tdocs_path\x18\x18 \x01(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x1b\n\ntasks_path\x18\x19 \x01(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x16\n\x0eworkspace_path\x18\x1e \x01(\t\x12\x13\n\x0bhead_commit\x18\x1f \x01(\t\x12\x32\n\x0elast_synced_at\x18  \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncreated_by\x18! \x01(\t\x12/\n\x0b\x63reate_time\x18\" \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18# \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x05trial\x18$ \x01(\x0b\x32\x18.roboco.project.v1.TrialB\x0e\n\x0c_pr_required\"\xdd\x01\n\x05Trial\x12\x0f\n\x07running\x18\x01 \x01(\x08\x12.\n\x06report\x18\x02 \x01(\x0b\x32\x1e.roboco.project.v1.CheckReport\x12I\n\x11proposed_commands\x18\x03 \x03(\x0b\x32..roboco.project.v1.Trial.ProposedCommandsEntry\x12\x0f\n\x07remarks\x18\x04 \x03(\t\x1a\x37\n\x15ProposedCommandsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"u\n\x14\x43reateProjectRequest\x12\x33\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.ProjectB\x06\x92\xb2\x19\x02\x08\x01\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"D\n\x15\x43reateProjectResponse\x12+\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.Project\"\xa6\x01\n\x14UpdateProjectRequest\x12\x33\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.ProjectB\x06\x92\xb2\x19\x02\x08\x01\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x14\n\x0cwait_seconds\x18\x03 \x01(\x01\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"D\n\x15UpdateProjectResponse\x12+\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.Project\"A\n\x11GetProjectRequest\x12\x16\n\x04slug\x18\x01 \x01(\tB\x08\x92\xb2\x19\x04\x08\x01\x10\x64\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"A\n\x12GetProjectResponse\x12+\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.Project\"V\n\x13ListProjectsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x18\n\x10include_inactive\x18\x03 \x01(\x08\"]\n\x14ListProjectsResponse\x12,\n\x08projects\x18\x01 \x03(\x0b\x32\x1a.roboco.project.v1.Project\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xc9\x03\n\x0bWorkSession\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07project\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\r\n\x05\x61gent\x18\x04 \x01(\t\x12\x34\n\x06status\x18\x05 \x01(\x0e\x32$.roboco.project.v1.WorkSessionStatus\x12\x13\n\x0b\x62ranch_name\x18\x06 \x01(\t\x12\x13\n\x0b\x62\x61se_branch\x18\x07 \x01(\t\x12\x15\n\rtarget_branch\x18\x08 \x01(\t\x12\x0f\n\x07\x63ommits\x18\t \x03(\t\x12\x16\n\x0e\x66iles_modified\x18\n \x03(\t\x12\x11\n\tpr_number\x18\x0b \x01(\x05\x12\x0e\n\x06pr_url\x18\x0c \x01(\t\x12\x11\n\tpr_status\x18\r \x01(\t\x12\x31\n\rpr_created_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\x0cpr_merged_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tmerged_by\x18\x10 \x01(\t\x12/\n\x0b\x63reate_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"r\n\x17ListWorkSessionsRequest\x12\x17\n\x07project\x18\x01 \x01(\tB\x06\x92\xb2\x19\x02\x10\x64\x12\x17\n\x07task_id\x18\x02 \x01(\tB\x06\x92\xb2\x19\x02 \x01\x12\x11\n\tpage_size\x18\x03 \x01(\x05\x12\x12\n\npage_token\x18\x04 \x01(\t\"j\n\x18ListWorkSessionsResponse\x12\x35\n\rwork_sessions\x18\x01 \x03(\x0b\x32\x1e.roboco.project.v1.WorkSession\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*\x9e\x01\n\x11WorkSessionStatus\x12#\n\x1fWORK_SESSION_STATUS_UNSPECIFIED\x10\x00\x12\x1e\n\x1aWORK_SESSION_STATUS_ACTIVE\x10\x01\x12!\n\x1dWORK_SESSION_STATUS_COMPLETED\x10\x02\x12!\n\x1dWORK_SESSION_STATUS_ABANDONED\x10\x03\x32\xb2\x04\n\x0eProjectService\x12m\n\rCreateProject\x12\'.roboco.project.v1.CreateProjectRequest\x1a(.roboco.project.v1.CreateProjectResponse\"\t\x8a\xb2\x19\x05\n\x03\x63\x65o\x12m\n\rUpdateProject\x12\'.roboco.project.v1.UpdateProjectRequest\x1a(.roboco.project.v1.UpdateProjectResponse\"\t\x8a\xb2\x19\x05\n\x03\x63\x65o\x12\x62\n\nGetProject\x12$.roboco.project.v1.GetProjectRequest\x1a%.roboco.project.v1.GetProjectResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12h\n\x0cListProjects\x12&.roboco.project.v1.ListProjectsRequest\x1a\'.roboco.project.v1.ListProjectsResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12t\n\x10ListWorkSessions\x12*.roboco.project.v1.ListWorkSessionsRequest\x1a+.roboco.project.v1.ListWorkSessionsResponse\"\x07\x8a\xb2\x19\x03\n\x01*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'roboco.project.v1.project_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['name']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['name']._serialized_options = b'\222\262\031\003\020\377\001'
+  _globals['_PROJECT'].fields_by_name['slug']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['slug']._serialized_options = b'\222\262\031\002\020d'
+  _globals['_PROJECT'].fields_by_name['git_url']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['git_url']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['default_branch']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['default_branch']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_PROJECT'].fields_by_name['assigned_cell']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['assigned_cell']._serialized_options = b'\222\262\031\002\020d'
+  _globals['_PROJECT'].fields_by_name['allowed_agents']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['allowed_agents']._serialized_options = b'\222\262\031\002(\001'
+  _globals['_PROJECT'].fields_by_name['description']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['description']._serialized_options = b'\222\262\031\003\020\240\037'
+  _globals['_PROJECT'].fields_by_name['protected_branches']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['protected_branches']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_PROJECT'].fields_by_name['setup_command']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['setup_command']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['test_command']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['test_command']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['lint_command']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['lint_command']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['typecheck_command']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['typecheck_command']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['build_command']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['build_command']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['format_command']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['format_command']._serialized_options = b'\222\262\031\005\020\320\0170\001'
+  _globals['_PROJECT'].fields_by_name['copy_files']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['copy_files']._serialized_options = b'\222\262\031\003\020\364\003'
+  _globals['_PROJECT'].fields_by_name['doc_globs']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['doc_globs']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_PROJECT'].fields_by_name['tech_stack']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['tech_stack']._serialized_options = b'\222\262\031\002\0202'
+  _globals['_PROJECT'].fields_by_name['src_path']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['src_path']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_PROJECT'].fields_by_name['docs_path']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['docs_path']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_PROJECT'].fields_by_name['tasks_path']._loaded_options = None
+  _globals['_PROJECT'].fields_by_name['tasks_path']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_TRIAL_PROPOSEDCOMMANDSENTRY']._loaded_options = None
+  _globals['_TRIAL_PROPOSEDCOMMANDSENTRY']._serialized_options = b'8\001'
+  _globals['_CREATEPROJECTREQUEST'].fields_by_name['project']._loaded_options = None
+  _globals['_CREATEPROJECTREQUEST'].fields_by_name['project']._serialized_options = b'\222\262\031\002\010\001'
+  _globals['_UPDATEPROJECTREQUEST'].fields_by_name['project']._loaded_options = None
+  _globals['_UPDATEPROJECTREQUEST'].fields_by_name['project']._serialized_options = b'\222\262\031\002\010\001'
   _globals['_GETPROJECTREQUEST'].fields_by_name['slug']._loaded_options = None
   _globals['_GETPROJECTREQUEST'].fields_by_name['slug']._serialized_options = b'\222\262\031\004\010\001\020d'
+  _globals['_LISTWORKSESSIONSREQUEST'].fields_by_name['project']._loaded_options = None
+  _globals['_LISTWORKSESSIONSREQUEST'].fields_by_name['project']._serialized_options = b'\222\262\031\002\020d'
+  _globals['_LISTWORKSESSIONSREQUEST'].fields_by_name['task_id']._loaded_options = None
+  _globals['_LISTWORKSESSIONSREQUEST'].fields_by_name['task_id']._serialized_options = b'\222\262\031\002 \001'
+  _globals['_PROJECTSERVICE'].methods_by_name['CreateProject']._loaded_options = None
+  _globals['_PROJECTSERVICE'].methods_by_name['CreateProject']._serialized_options = b'\212\262\031\005\n\003ceo'
+  _globals['_PROJECTSERVICE'].methods_by_name['UpdateProject']._loaded_options = None
+  _globals['_PROJECTSERVICE'].methods_by_name['UpdateProject']._serialized_options = b'\212\262\031\005\n\003ceo'
   _globals['_PROJECTSERVICE'].methods_by_name['GetProject']._loaded_options = None
   _globals['_PROJECTSERVICE'].methods_by_name['GetProject']._serialized_options = b'\212\262\031\003\n\001*'
   _globals['_PROJECTSERVICE'].methods_by_name['ListProjects']._loaded_options = None
   _globals['_PROJECTSERVICE'].methods_by_name['ListProjects']._serialized_options = b'\212\262\031\003\n\001*'
-  _globals['_PROJECT']._serialized_start=87
-  _globals['_PROJECT']._serialized_end=243
-  _globals['_GETPROJECTREQUEST']._serialized_start=245
-  _globals['_GETPROJECTREQUEST']._serialized_end=288
-  _globals['_GETPROJECTRESPONSE']._serialized_start=290
-  _globals['_GETPROJECTRESPONSE']._serialized_end=355
-  _globals['_LISTPROJECTSREQUEST']._serialized_start=357
-  _globals['_LISTPROJECTSREQUEST']._serialized_end=443
-  _globals['_LISTPROJECTSRESPONSE']._serialized_start=445
-  _globals['_LISTPROJECTSRESPONSE']._serialized_end=538
-  _globals['_PROJECTSERVICE']._serialized_start=541
-  _globals['_PROJECTSERVICE']._serialized_end=763
+  _globals['_PROJECTSERVICE'].methods_by_name['ListWorkSessions']._loaded_options = None
+  _globals['_PROJECTSERVICE'].methods_by_name['ListWorkSessions']._serialized_options = b'\212\262\031\003\n\001*'
+  _globals['_WORKSESSIONSTATUS']._serialized_start=2841
+  _globals['_WORKSESSIONSTATUS']._serialized_end=2999
+  _globals['_PROJECT']._serialized_start=184
+  _globals['_PROJECT']._serialized_end=1185
+  _globals['_TRIAL']._serialized_start=1188
+  _globals['_TRIAL']._serialized_end=1409
+  _globals['_TRIAL_PROPOSEDCOMMANDSENTRY']._serialized_start=1354
+  _globals['_TRIAL_PROPOSEDCOMMANDSENTRY']._serialized_end=1409
+  _globals['_CREATEPROJECTREQUEST']._serialized_start=1411
+  _globals['_CREATEPROJECTREQUEST']._serialized_end=1528
+  _globals['_CREATEPROJECTRESPONSE']._serialized_start=1530
+  _globals['_CREATEPROJECTRESPONSE']._serialized_end=1598
+  _globals['_UPDATEPROJECTREQUEST']._serialized_start=1601
+  _globals['_UPDATEPROJECTREQUEST']._serialized_end=1767
+  _globals['_UPDATEPROJECTRESPONSE']._serialized_start=1769
+  _globals['_UPDATEPROJECTRESPONSE']._serialized_end=1837
+  _globals['_GETPROJECTREQUEST']._serialized_start=1839
+  _globals['_GETPROJECTREQUEST']._serialized_end=1904
+  _globals['_GETPROJECTRESPONSE']._serialized_start=1906
+  _globals['_GETPROJECTRESPONSE']._serialized_end=1971
+  _globals['_LISTPROJECTSREQUEST']._serialized_start=1973
+  _globals['_LISTPROJECTSREQUEST']._serialized_end=2059
+  _globals['_LISTPROJECTSRESPONSE']._serialized_start=2061
+  _globals['_LISTPROJECTSRESPONSE']._serialized_end=2154
+  _globals['_WORKSESSION']._serialized_start=2157
+  _globals['_WORKSESSION']._serialized_end=2614
+  _globals['_LISTWORKSESSIONSREQUEST']._serialized_start=2616
+  _globals['_LISTWORKSESSIONSREQUEST']._serialized_end=2730
+  _globals['_LISTWORKSESSIONSRESPONSE']._serialized_start=2732
+  _globals['_LISTWORKSESSIONSRESPONSE']._serialized_end=2838
+  _globals['_PROJECTSERVICE']._serialized_start=3002
+  _globals['_PROJECTSERVICE']._serialized_end=3564
 # @@protoc_insertion_point(module_scope)

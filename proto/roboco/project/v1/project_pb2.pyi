@@ -5,8 +5,12 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from roboco.project.v1 import work_pb2 as _work_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,8 +22,31 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _WorkSessionStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WorkSessionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WorkSessionStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WORK_SESSION_STATUS_UNSPECIFIED: _WorkSessionStatus.ValueType  # 0
+    WORK_SESSION_STATUS_ACTIVE: _WorkSessionStatus.ValueType  # 1
+    WORK_SESSION_STATUS_COMPLETED: _WorkSessionStatus.ValueType  # 2
+    WORK_SESSION_STATUS_ABANDONED: _WorkSessionStatus.ValueType  # 3
+    """The task was cancelled, or went to another author."""
+
+class WorkSessionStatus(_WorkSessionStatus, metaclass=_WorkSessionStatusEnumTypeWrapper): ...
+
+WORK_SESSION_STATUS_UNSPECIFIED: WorkSessionStatus.ValueType  # 0
+WORK_SESSION_STATUS_ACTIVE: WorkSessionStatus.ValueType  # 1
+WORK_SESSION_STATUS_COMPLETED: WorkSessionStatus.ValueType  # 2
+WORK_SESSION_STATUS_ABANDONED: WorkSessionStatus.ValueType  # 3
+"""The task was cancelled, or went to another author."""
+Global___WorkSessionStatus: _TypeAlias = WorkSessionStatus  # noqa: Y015
+
 @_typing.final
 class Project(_message.Message):
+    """Only `git_url` is needed to create one. RoboCo sets `id` and the fields from 30 up."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
@@ -30,17 +57,92 @@ class Project(_message.Message):
     ASSIGNED_CELL_FIELD_NUMBER: _builtins.int
     ALLOWED_AGENTS_FIELD_NUMBER: _builtins.int
     IS_ACTIVE_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    PROTECTED_BRANCHES_FIELD_NUMBER: _builtins.int
+    AUTO_MERGE_FIELD_NUMBER: _builtins.int
+    PR_REQUIRED_FIELD_NUMBER: _builtins.int
+    SETUP_COMMAND_FIELD_NUMBER: _builtins.int
+    TEST_COMMAND_FIELD_NUMBER: _builtins.int
+    LINT_COMMAND_FIELD_NUMBER: _builtins.int
+    TYPECHECK_COMMAND_FIELD_NUMBER: _builtins.int
+    BUILD_COMMAND_FIELD_NUMBER: _builtins.int
+    FORMAT_COMMAND_FIELD_NUMBER: _builtins.int
+    COPY_FILES_FIELD_NUMBER: _builtins.int
+    DOC_GLOBS_FIELD_NUMBER: _builtins.int
+    CHECK_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    TECH_STACK_FIELD_NUMBER: _builtins.int
+    SRC_PATH_FIELD_NUMBER: _builtins.int
+    DOCS_PATH_FIELD_NUMBER: _builtins.int
+    TASKS_PATH_FIELD_NUMBER: _builtins.int
+    WORKSPACE_PATH_FIELD_NUMBER: _builtins.int
+    HEAD_COMMIT_FIELD_NUMBER: _builtins.int
+    LAST_SYNCED_AT_FIELD_NUMBER: _builtins.int
+    CREATED_BY_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     name: _builtins.str
+    """Default: the repository's name."""
     slug: _builtins.str
+    """Default: from the name. It never changes."""
     git_url: _builtins.str
+    """An absolute path, or a URL with no login in it."""
     default_branch: _builtins.str
+    """Default: the repository's own."""
     assigned_cell: _builtins.str
+    """Default: the company's first cell."""
     is_active: _builtins.bool
+    description: _builtins.str
+    auto_merge: _builtins.bool
+    """Lands on a protected branch on the PM's word."""
+    pr_required: _builtins.bool
+    """Where a forge is connected, lands through a pull request. Default: true."""
+    setup_command: _builtins.str
+    """Each command is run by bash, at the top of a checkout, in the sandbox."""
+    test_command: _builtins.str
+    lint_command: _builtins.str
+    typecheck_command: _builtins.str
+    build_command: _builtins.str
+    format_command: _builtins.str
+    """For agents to use. It is no check."""
+    check_timeout_seconds: _builtins.float
+    """For one command. 0: the setting of the same name."""
+    tech_stack: _builtins.str
+    """Default: from the repository's files."""
+    src_path: _builtins.str
+    docs_path: _builtins.str
+    tasks_path: _builtins.str
+    """Where a checkout shows its task. Default: .tasks"""
+    workspace_path: _builtins.str
+    """The project's folder in RoboCo's home."""
+    head_commit: _builtins.str
+    """The tip of the default branch when it was last fetched."""
+    created_by: _builtins.str
     @_builtins.property
     def allowed_agents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """None: every developer of the task's cell."""
 
+    @_builtins.property
+    def protected_branches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Patterns such as release/*. Landing on one needs the CEO. The default branch is always protected."""
+
+    @_builtins.property
+    def copy_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ignored files or folders, such as .env, that every checkout gets and none may commit."""
+
+    @_builtins.property
+    def doc_globs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a documenter may change, as in .gitignore. Default: Markdown, reStructuredText and images."""
+
+    @_builtins.property
+    def last_synced_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def update_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def trial(self) -> Global___Trial: ...
     def __init__(
         self,
         *,
@@ -52,29 +154,216 @@ class Project(_message.Message):
         assigned_cell: _builtins.str = ...,
         allowed_agents: _abc.Iterable[_builtins.str] | None = ...,
         is_active: _builtins.bool = ...,
+        description: _builtins.str = ...,
+        protected_branches: _abc.Iterable[_builtins.str] | None = ...,
+        auto_merge: _builtins.bool = ...,
+        pr_required: _builtins.bool | None = ...,
+        setup_command: _builtins.str = ...,
+        test_command: _builtins.str = ...,
+        lint_command: _builtins.str = ...,
+        typecheck_command: _builtins.str = ...,
+        build_command: _builtins.str = ...,
+        format_command: _builtins.str = ...,
+        copy_files: _abc.Iterable[_builtins.str] | None = ...,
+        doc_globs: _abc.Iterable[_builtins.str] | None = ...,
+        check_timeout_seconds: _builtins.float = ...,
+        tech_stack: _builtins.str = ...,
+        src_path: _builtins.str = ...,
+        docs_path: _builtins.str = ...,
+        tasks_path: _builtins.str = ...,
+        workspace_path: _builtins.str = ...,
+        head_commit: _builtins.str = ...,
+        last_synced_at: _timestamp_pb2.Timestamp | None = ...,
+        created_by: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        update_time: _timestamp_pb2.Timestamp | None = ...,
+        trial: Global___Trial | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_pr_required", b"_pr_required", "create_time", b"create_time", "last_synced_at", b"last_synced_at", "pr_required", b"pr_required", "trial", b"trial", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_agents", b"allowed_agents", "assigned_cell", b"assigned_cell", "default_branch", b"default_branch", "git_url", b"git_url", "id", b"id", "is_active", b"is_active", "name", b"name", "slug", b"slug"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_pr_required", b"_pr_required", "allowed_agents", b"allowed_agents", "assigned_cell", b"assigned_cell", "auto_merge", b"auto_merge", "build_command", b"build_command", "check_timeout_seconds", b"check_timeout_seconds", "copy_files", b"copy_files", "create_time", b"create_time", "created_by", b"created_by", "default_branch", b"default_branch", "description", b"description", "doc_globs", b"doc_globs", "docs_path", b"docs_path", "format_command", b"format_command", "git_url", b"git_url", "head_commit", b"head_commit", "id", b"id", "is_active", b"is_active", "last_synced_at", b"last_synced_at", "lint_command", b"lint_command", "name", b"name", "pr_required", b"pr_required", "protected_branches", b"protected_branches", "setup_command", b"setup_command", "slug", b"slug", "src_path", b"src_path", "tasks_path", b"tasks_path", "tech_stack", b"tech_stack", "test_command", b"test_command", "trial", b"trial", "typecheck_command", b"typecheck_command", "update_time", b"update_time", "workspace_path", b"workspace_path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__pr_required: _TypeAlias = _typing.Literal["pr_required"]  # noqa: Y015
+    _WhichOneofArgType__pr_required: _TypeAlias = _typing.Literal["_pr_required", b"_pr_required"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pr_required) -> _WhichOneofReturnType__pr_required | None: ...
+
+Global___Project: _TypeAlias = Project  # noqa: Y015
+
+@_typing.final
+class Trial(_message.Message):
+    """The commands, run once on the default branch so that a mistake shows at once."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ProposedCommandsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RUNNING_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    PROPOSED_COMMANDS_FIELD_NUMBER: _builtins.int
+    REMARKS_FIELD_NUMBER: _builtins.int
+    running: _builtins.bool
+    @_builtins.property
+    def report(self) -> _work_pb2.CheckReport: ...
+    @_builtins.property
+    def proposed_commands(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By name: setup, test, lint, typecheck, build. A new project with no command of its own adopts those that pass."""
+
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For the CEO to read."""
+
+    def __init__(
+        self,
+        *,
+        running: _builtins.bool = ...,
+        report: _work_pb2.CheckReport | None = ...,
+        proposed_commands: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        remarks: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["proposed_commands", b"proposed_commands", "remarks", b"remarks", "report", b"report", "running", b"running"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Project: _TypeAlias = Project  # noqa: Y015
+Global___Trial: _TypeAlias = Trial  # noqa: Y015
+
+@_typing.final
+class CreateProjectRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    wait_seconds: _builtins.float
+    request_id: _builtins.str
+    @_builtins.property
+    def project(self) -> Global___Project: ...
+    def __init__(
+        self,
+        *,
+        project: Global___Project | None = ...,
+        wait_seconds: _builtins.float = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project", "request_id", b"request_id", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateProjectRequest: _TypeAlias = CreateProjectRequest  # noqa: Y015
+
+@_typing.final
+class CreateProjectResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def project(self) -> Global___Project: ...
+    def __init__(
+        self,
+        *,
+        project: Global___Project | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateProjectResponse: _TypeAlias = CreateProjectResponse  # noqa: Y015
+
+@_typing.final
+class UpdateProjectRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    UPDATE_MASK_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    wait_seconds: _builtins.float
+    request_id: _builtins.str
+    @_builtins.property
+    def project(self) -> Global___Project:
+        """Named by its slug."""
+
+    @_builtins.property
+    def update_mask(self) -> _field_mask_pb2.FieldMask:
+        """None: the fields that are set. A named field that is unset goes back to its default."""
+
+    def __init__(
+        self,
+        *,
+        project: Global___Project | None = ...,
+        update_mask: _field_mask_pb2.FieldMask | None = ...,
+        wait_seconds: _builtins.float = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["project", b"project", "update_mask", b"update_mask"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project", "request_id", b"request_id", "update_mask", b"update_mask", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateProjectRequest: _TypeAlias = UpdateProjectRequest  # noqa: Y015
+
+@_typing.final
+class UpdateProjectResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def project(self) -> Global___Project: ...
+    def __init__(
+        self,
+        *,
+        project: Global___Project | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["project", b"project"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateProjectResponse: _TypeAlias = UpdateProjectResponse  # noqa: Y015
 
 @_typing.final
 class GetProjectRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SLUG_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
     slug: _builtins.str
+    wait_seconds: _builtins.float
+    """How long to wait for a running trial."""
     def __init__(
         self,
         *,
         slug: _builtins.str = ...,
+        wait_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["slug", b"slug"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["slug", b"slug", "wait_seconds", b"wait_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -147,3 +436,129 @@ class ListProjectsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListProjectsResponse: _TypeAlias = ListProjectsResponse  # noqa: Y015
+
+@_typing.final
+class WorkSession(_message.Message):
+    """One author's time on a task's branch. A task has at most one that is active."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    BRANCH_NAME_FIELD_NUMBER: _builtins.int
+    BASE_BRANCH_FIELD_NUMBER: _builtins.int
+    TARGET_BRANCH_FIELD_NUMBER: _builtins.int
+    COMMITS_FIELD_NUMBER: _builtins.int
+    FILES_MODIFIED_FIELD_NUMBER: _builtins.int
+    PR_NUMBER_FIELD_NUMBER: _builtins.int
+    PR_URL_FIELD_NUMBER: _builtins.int
+    PR_STATUS_FIELD_NUMBER: _builtins.int
+    PR_CREATED_AT_FIELD_NUMBER: _builtins.int
+    PR_MERGED_AT_FIELD_NUMBER: _builtins.int
+    MERGED_BY_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    project: _builtins.str
+    task_id: _builtins.str
+    agent: _builtins.str
+    status: Global___WorkSessionStatus.ValueType
+    branch_name: _builtins.str
+    base_branch: _builtins.str
+    target_branch: _builtins.str
+    pr_number: _builtins.int
+    pr_url: _builtins.str
+    pr_status: _builtins.str
+    """open, merged or closed."""
+    merged_by: _builtins.str
+    @_builtins.property
+    def commits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def files_modified(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def pr_created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def pr_merged_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        project: _builtins.str = ...,
+        task_id: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        status: Global___WorkSessionStatus.ValueType = ...,
+        branch_name: _builtins.str = ...,
+        base_branch: _builtins.str = ...,
+        target_branch: _builtins.str = ...,
+        commits: _abc.Iterable[_builtins.str] | None = ...,
+        files_modified: _abc.Iterable[_builtins.str] | None = ...,
+        pr_number: _builtins.int = ...,
+        pr_url: _builtins.str = ...,
+        pr_status: _builtins.str = ...,
+        pr_created_at: _timestamp_pb2.Timestamp | None = ...,
+        pr_merged_at: _timestamp_pb2.Timestamp | None = ...,
+        merged_by: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "pr_created_at", b"pr_created_at", "pr_merged_at", b"pr_merged_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "base_branch", b"base_branch", "branch_name", b"branch_name", "commits", b"commits", "create_time", b"create_time", "files_modified", b"files_modified", "id", b"id", "merged_by", b"merged_by", "pr_created_at", b"pr_created_at", "pr_merged_at", b"pr_merged_at", "pr_number", b"pr_number", "pr_status", b"pr_status", "pr_url", b"pr_url", "project", b"project", "status", b"status", "target_branch", b"target_branch", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkSession: _TypeAlias = WorkSession  # noqa: Y015
+
+@_typing.final
+class ListWorkSessionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROJECT_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    project: _builtins.str
+    task_id: _builtins.str
+    page_size: _builtins.int
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        project: _builtins.str = ...,
+        task_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "project", b"project", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListWorkSessionsRequest: _TypeAlias = ListWorkSessionsRequest  # noqa: Y015
+
+@_typing.final
+class ListWorkSessionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_SESSIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def work_sessions(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorkSession]: ...
+    def __init__(
+        self,
+        *,
+        work_sessions: _abc.Iterable[Global___WorkSession] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "work_sessions", b"work_sessions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListWorkSessionsResponse: _TypeAlias = ListWorkSessionsResponse  # noqa: Y015

@@ -34,6 +34,16 @@ class ProjectServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.CreateProject = channel.unary_unary(
+                '/roboco.project.v1.ProjectService/CreateProject',
+                request_serializer=roboco_dot_project_dot_v1_dot_project__pb2.CreateProjectRequest.SerializeToString,
+                response_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.CreateProjectResponse.FromString,
+                _registered_method=True)
+        self.UpdateProject = channel.unary_unary(
+                '/roboco.project.v1.ProjectService/UpdateProject',
+                request_serializer=roboco_dot_project_dot_v1_dot_project__pb2.UpdateProjectRequest.SerializeToString,
+                response_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.UpdateProjectResponse.FromString,
+                _registered_method=True)
         self.GetProject = channel.unary_unary(
                 '/roboco.project.v1.ProjectService/GetProject',
                 request_serializer=roboco_dot_project_dot_v1_dot_project__pb2.GetProjectRequest.SerializeToString,
@@ -44,10 +54,30 @@ class ProjectServiceStub:
                 request_serializer=roboco_dot_project_dot_v1_dot_project__pb2.ListProjectsRequest.SerializeToString,
                 response_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.ListProjectsResponse.FromString,
                 _registered_method=True)
+        self.ListWorkSessions = channel.unary_unary(
+                '/roboco.project.v1.ProjectService/ListWorkSessions',
+                request_serializer=roboco_dot_project_dot_v1_dot_project__pb2.ListWorkSessionsRequest.SerializeToString,
+                response_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.ListWorkSessionsResponse.FromString,
+                _registered_method=True)
 
 
 class ProjectServiceServicer:
     """Missing associated documentation comment in .proto file."""
+
+    def CreateProject(self, request, context):
+        """Adds a repository once git can read it; else INVALID_ARGUMENT, or UNAVAILABLE for a remote that is down.
+        A durable job then mirrors it and runs its commands once. The call waits `wait_seconds` for that trial.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateProject(self, request, context):
+        """Sets the fields that the mask names. `is_active` deactivates. A change to what runs starts a new trial.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def GetProject(self, request, context):
         """An unknown slug: NOT_FOUND, with the nearest one.
@@ -62,9 +92,26 @@ class ProjectServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListWorkSessions(self, request, context):
+        """Newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ProjectServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'CreateProject': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateProject,
+                    request_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.CreateProjectRequest.FromString,
+                    response_serializer=roboco_dot_project_dot_v1_dot_project__pb2.CreateProjectResponse.SerializeToString,
+            ),
+            'UpdateProject': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateProject,
+                    request_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.UpdateProjectRequest.FromString,
+                    response_serializer=roboco_dot_project_dot_v1_dot_project__pb2.UpdateProjectResponse.SerializeToString,
+            ),
             'GetProject': grpc.unary_unary_rpc_method_handler(
                     servicer.GetProject,
                     request_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.GetProjectRequest.FromString,
@@ -74,6 +121,11 @@ def add_ProjectServiceServicer_to_server(servicer, server):
                     servicer.ListProjects,
                     request_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.ListProjectsRequest.FromString,
                     response_serializer=roboco_dot_project_dot_v1_dot_project__pb2.ListProjectsResponse.SerializeToString,
+            ),
+            'ListWorkSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWorkSessions,
+                    request_deserializer=roboco_dot_project_dot_v1_dot_project__pb2.ListWorkSessionsRequest.FromString,
+                    response_serializer=roboco_dot_project_dot_v1_dot_project__pb2.ListWorkSessionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -85,6 +137,60 @@ def add_ProjectServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class ProjectService:
     """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def CreateProject(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.project.v1.ProjectService/CreateProject',
+            roboco_dot_project_dot_v1_dot_project__pb2.CreateProjectRequest.SerializeToString,
+            roboco_dot_project_dot_v1_dot_project__pb2.CreateProjectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateProject(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.project.v1.ProjectService/UpdateProject',
+            roboco_dot_project_dot_v1_dot_project__pb2.UpdateProjectRequest.SerializeToString,
+            roboco_dot_project_dot_v1_dot_project__pb2.UpdateProjectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def GetProject(request,
@@ -130,6 +236,33 @@ class ProjectService:
             '/roboco.project.v1.ProjectService/ListProjects',
             roboco_dot_project_dot_v1_dot_project__pb2.ListProjectsRequest.SerializeToString,
             roboco_dot_project_dot_v1_dot_project__pb2.ListProjectsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWorkSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.project.v1.ProjectService/ListWorkSessions',
+            roboco_dot_project_dot_v1_dot_project__pb2.ListWorkSessionsRequest.SerializeToString,
+            roboco_dot_project_dot_v1_dot_project__pb2.ListWorkSessionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -14,11 +14,37 @@ GRPC_VERSION: str
 
 class ProjectServiceStub:
     def __init__(self, channel: _aio.Channel) -> None: ...
+    CreateProject: _aio.UnaryUnaryMultiCallable[_project_pb2.CreateProjectRequest, _project_pb2.CreateProjectResponse]
+    """Adds a repository once git can read it; else INVALID_ARGUMENT, or UNAVAILABLE for a remote that is down.
+    A durable job then mirrors it and runs its commands once. The call waits `wait_seconds` for that trial.
+    """
+    UpdateProject: _aio.UnaryUnaryMultiCallable[_project_pb2.UpdateProjectRequest, _project_pb2.UpdateProjectResponse]
+    """Sets the fields that the mask names. `is_active` deactivates. A change to what runs starts a new trial."""
     GetProject: _aio.UnaryUnaryMultiCallable[_project_pb2.GetProjectRequest, _project_pb2.GetProjectResponse]
     """An unknown slug: NOT_FOUND, with the nearest one."""
     ListProjects: _aio.UnaryUnaryMultiCallable[_project_pb2.ListProjectsRequest, _project_pb2.ListProjectsResponse]
+    ListWorkSessions: _aio.UnaryUnaryMultiCallable[_project_pb2.ListWorkSessionsRequest, _project_pb2.ListWorkSessionsResponse]
+    """Newest first."""
 
 class ProjectServiceServicer(metaclass=_abc_1.ABCMeta):
+    @_abc_1.abstractmethod
+    def CreateProject(
+        self,
+        request: _project_pb2.CreateProjectRequest,
+        context: _aio.ServicerContext[_project_pb2.CreateProjectRequest, _abc.Awaitable[_project_pb2.CreateProjectResponse]],
+    ) -> _abc.Awaitable[_project_pb2.CreateProjectResponse]:
+        """Adds a repository once git can read it; else INVALID_ARGUMENT, or UNAVAILABLE for a remote that is down.
+        A durable job then mirrors it and runs its commands once. The call waits `wait_seconds` for that trial.
+        """
+
+    @_abc_1.abstractmethod
+    def UpdateProject(
+        self,
+        request: _project_pb2.UpdateProjectRequest,
+        context: _aio.ServicerContext[_project_pb2.UpdateProjectRequest, _abc.Awaitable[_project_pb2.UpdateProjectResponse]],
+    ) -> _abc.Awaitable[_project_pb2.UpdateProjectResponse]:
+        """Sets the fields that the mask names. `is_active` deactivates. A change to what runs starts a new trial."""
+
     @_abc_1.abstractmethod
     def GetProject(
         self,
@@ -33,5 +59,13 @@ class ProjectServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _project_pb2.ListProjectsRequest,
         context: _aio.ServicerContext[_project_pb2.ListProjectsRequest, _abc.Awaitable[_project_pb2.ListProjectsResponse]],
     ) -> _abc.Awaitable[_project_pb2.ListProjectsResponse]: ...
+
+    @_abc_1.abstractmethod
+    def ListWorkSessions(
+        self,
+        request: _project_pb2.ListWorkSessionsRequest,
+        context: _aio.ServicerContext[_project_pb2.ListWorkSessionsRequest, _abc.Awaitable[_project_pb2.ListWorkSessionsResponse]],
+    ) -> _abc.Awaitable[_project_pb2.ListWorkSessionsResponse]:
+        """Newest first."""
 
 def add_ProjectServiceServicer_to_server(servicer: ProjectServiceServicer, server: _aio.Server) -> None: ...
