@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import grpc
 
-from roboco_common.errors import Internal, Invalid, Refused, Unavailable
+from roboco_common.errors import Internal, Invalid, NotFound, Refused, Unavailable
 from roboco_common.rpc.status import from_status
 from roboco_common.tracing import traceparent
 
@@ -53,7 +53,18 @@ class Clients:
             await channel.close()
 
     def unary_unary(self, method: str, **codecs: Any) -> Callable[..., Any]:
-        service = _service_of(method)
+        if (service := _service_of(method)) != "admin":
+            return self._unary(service, method, codecs)
+
+        # Every server has the admin API, so there the request names the service.
+        async def call(request: Any, **options: Any) -> Any:
+            if request.service not in self._addresses:
+                raise NotFound("UNKNOWN_SERVICE", f"Name one of these services: {', '.join(self._addresses)}.")
+            return await self._unary(request.service, method, codecs)(request, **options)
+
+        return call
+
+    def _unary(self, service: str, method: str, codecs: Mapping[str, Any]) -> Callable[..., Any]:
         send = self.channel(service).unary_unary(method, **codecs)
 
         async def call(request: Any, *, timeout: float = DEADLINE_SECONDS) -> Any:
