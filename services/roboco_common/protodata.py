@@ -3,13 +3,16 @@
 import re
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
+from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from roboco_common.errors import Invalid, did_you_mean
+
+M = TypeVar("M", bound=Message)
 
 
 class ProtoEnum(Protocol):
@@ -88,3 +91,37 @@ def _value_data(field: Any, value: Any, defaults: bool) -> Any:
     if isinstance(value, Timestamp):
         return value.ToJsonString()
     return to_data(value, defaults=defaults) if isinstance(value, Message) else value
+
+
+def from_data(kind: type[M], data: Any) -> M:
+    """The inverse of `to_data`. An unknown name or a value of the wrong type is refused."""
+    try:
+        return ParseDict(_proto_json(kind.DESCRIPTOR, data), kind())
+    except ParseError as error:
+        raise Invalid("INVALID_ARGUMENT", str(error)[:300]) from None
+
+
+def _proto_json(descriptor: Any, data: Any) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise Invalid("INVALID_ARGUMENT", f"{descriptor.name} must be a JSON object.")
+    fields, converted = descriptor.fields_by_name, {}
+    for name, value in data.items():
+        if name not in fields:
+            raise Invalid("INVALID_ARGUMENT", f"{name[:60]!r} is no argument. {did_you_mean(name, fields)}")
+        if fields[name].is_repeated and isinstance(value, list):
+            converted[name] = [_proto_value(fields[name], item) for item in value]
+        elif value is not None:
+            converted[name] = _proto_value(fields[name], value)
+    return converted
+
+
+def _proto_value(field: Any, value: Any) -> Any:
+    if field.enum_type is not None:
+        return enum_number(field.enum_type, str(value))
+    if field.message_type is None or is_map(field):
+        return value
+    if field.message_type.name == "FieldMask":
+        # Its JSON form is one string of camelCase paths.
+        paths = _proto_json(field.message_type, value).get("paths", [])
+        return re.sub(r"_([a-z])", lambda found: found[1].upper(), ",".join(map(str, paths)))
+    return value if field.message_type.name == "Timestamp" else _proto_json(field.message_type, value)

@@ -6,7 +6,6 @@ import shutil
 import time
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 
 import asyncpg
 import pytest
@@ -20,9 +19,9 @@ from roboco_common.clock import Clock
 from roboco_common.errors import Refused
 from roboco_common.home import SERVICES, Endpoints, Home
 from roboco_common.identity import SYSTEM_CALLER
+from roboco_common.rpc.catalog import METHODS, call_of
 from roboco_common.rpc.client import Clients
 from roboco_common.settings import Settings
-from tests.support.contracts import METHODS
 
 
 async def eventually(condition, seconds=60):
@@ -89,8 +88,7 @@ class Person:
         if name not in METHODS:
             raise AttributeError(name)
         method = METHODS[name]
-        stubs = import_module(method.containing_service.file.name.replace("/", ".").replace(".proto", "_pb2_grpc"))
-        call = getattr(self.clients(getattr(stubs, f"{method.containing_service.name}Stub")), name)
+        call = call_of(self.clients, method)
         return lambda **fields: call(GetMessageClass(method.input_type)(**fields))
 
 

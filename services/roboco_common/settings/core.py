@@ -11,6 +11,11 @@ class CoreSettings(BaseModel):
     kafka: str | None = Field(None, description="Kafka bootstrap servers. Unset: events go through Postgres.")
     host: str = Field("127.0.0.1", description="The address that servers bind.")
     http_port: int = Field(7420, ge=0, le=65535, description="The dashboard. 0 picks a free port.")
+    public_url: str | None = Field(
+        None,
+        pattern=r"^(?i:https?)://[^/\s@?#]+/?$",
+        description="The dashboard's address behind a proxy or tunnel, such as https://roboco.example.org.",
+    )
     mcp_port: int = Field(7421, ge=0, le=65535, description="The MCP gateway. 0 picks a free port.")
     grpc_port: int = Field(7422, ge=0, le=65535, description="The first gRPC port. 0 picks free ports.")
     calls_per_minute: int = Field(1200, ge=0, description="For each agent. 0 lifts the limit.")
