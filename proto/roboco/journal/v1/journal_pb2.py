@@ -22,32 +22,97 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from roboco.common.v1 import options_pb2 as roboco_dot_common_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1froboco/journal/v1/journal.proto\x12\x11roboco.journal.v1\x1a\x1eroboco/common/v1/options.proto\"q\n\x15\x41\x64\x64TaskEntriesRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\x92\xb2\x19\x04\x08\x01 \x01\x12\x17\n\x05\x61gent\x18\x02 \x01(\tB\x08\x92\xb2\x19\x04\x08\x01(\x01\x12\x10\n\x08\x63ontents\x18\x03 \x03(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"2\n\x16\x41\x64\x64TaskEntriesResponse\x12\x18\n\x10task_entry_count\x18\x01 \x01(\x05\"3\n\x14\x46indLearningsRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\"*\n\x15\x46indLearningsResponse\x12\x11\n\tlearnings\x18\x01 \x03(\t2\xf7\x01\n\x0eJournalService\x12s\n\x0e\x41\x64\x64TaskEntries\x12(.roboco.journal.v1.AddTaskEntriesRequest\x1a).roboco.journal.v1.AddTaskEntriesResponse\"\x0c\x8a\xb2\x19\x08\n\x06system\x12p\n\rFindLearnings\x12\'.roboco.journal.v1.FindLearningsRequest\x1a(.roboco.journal.v1.FindLearningsResponse\"\x0c\x8a\xb2\x19\x08\n\x06systemb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1froboco/journal/v1/journal.proto\x12\x11roboco.journal.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eroboco/common/v1/options.proto\"\xbe\x01\n\x05\x45ntry\x12\n\n\x02id\x18\x01 \x01(\x03\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12*\n\x04type\x18\x03 \x01(\x0e\x32\x1c.roboco.journal.v1.EntryType\x12\r\n\x05title\x18\x04 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x05 \x01(\t\x12\x0f\n\x07task_id\x18\x06 \x01(\t\x12\x0c\n\x04tags\x18\x07 \x03(\t\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xc9\x01\n\x11WriteEntryRequest\x12*\n\x04type\x18\x01 \x01(\x0e\x32\x1c.roboco.journal.v1.EntryType\x12\x1a\n\x07\x63ontent\x18\x02 \x01(\tB\t\x92\xb2\x19\x05\x08\x01\x10\x90N\x12\x16\n\x05title\x18\x03 \x01(\tB\x07\x92\xb2\x19\x03\x10\xc8\x01\x12\x17\n\x07task_id\x18\x04 \x01(\tB\x06\x92\xb2\x19\x02 \x01\x12\x16\n\x04tags\x18\x05 \x03(\tB\x08\x92\xb2\x19\x04\x10\x32\x18\n\x12\x0f\n\x07private\x18\x06 \x01(\x08\x12\x12\n\nrequest_id\x18\x07 \x01(\t\"=\n\x12WriteEntryResponse\x12\'\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x18.roboco.journal.v1.Entry\"%\n\x0fGetEntryRequest\x12\x12\n\x02id\x18\x01 \x01(\x03\x42\x06\x92\xb2\x19\x02\x08\x01\";\n\x10GetEntryResponse\x12\'\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x18.roboco.journal.v1.Entry\"\x97\x01\n\x12ListEntriesRequest\x12\x15\n\x05\x61gent\x18\x01 \x01(\tB\x06\x92\xb2\x19\x02(\x01\x12\x17\n\x07task_id\x18\x02 \x01(\tB\x06\x92\xb2\x19\x02 \x01\x12*\n\x04type\x18\x03 \x01(\x0e\x32\x1c.roboco.journal.v1.EntryType\x12\x11\n\tpage_size\x18\x04 \x01(\x05\x12\x12\n\npage_token\x18\x05 \x01(\t\"Y\n\x13ListEntriesResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.roboco.journal.v1.Entry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xb3\x01\n\x14SearchEntriesRequest\x12\x18\n\x05query\x18\x01 \x01(\tB\t\x92\xb2\x19\x05\x08\x01\x10\xf4\x03\x12\x15\n\x05\x61gent\x18\x02 \x01(\tB\x06\x92\xb2\x19\x02(\x01\x12\x17\n\x07task_id\x18\x03 \x01(\tB\x06\x92\xb2\x19\x02 \x01\x12*\n\x04type\x18\x04 \x01(\x0e\x32\x1c.roboco.journal.v1.EntryType\x12\x11\n\tpage_size\x18\x05 \x01(\x05\x12\x12\n\npage_token\x18\x06 \x01(\t\"[\n\x15SearchEntriesResponse\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.roboco.journal.v1.Entry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"/\n\x16GetJournalStatsRequest\x12\x15\n\x05\x61gent\x18\x01 \x01(\tB\x06\x92\xb2\x19\x02(\x01\"\x84\x03\n\x17GetJournalStatsResponse\x12\x15\n\rtotal_entries\x18\x01 \x01(\x05\x12V\n\x0f\x65ntries_by_type\x18\x02 \x03(\x0b\x32=.roboco.journal.v1.GetJournalStatsResponse.EntriesByTypeEntry\x12X\n\x10\x65ntries_by_agent\x18\x03 \x03(\x0b\x32>.roboco.journal.v1.GetJournalStatsResponse.EntriesByAgentEntry\x12\x33\n\x0flast_entry_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a\x34\n\x12\x45ntriesByTypeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\x1a\x35\n\x13\x45ntriesByAgentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"q\n\x15\x41\x64\x64TaskEntriesRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\x92\xb2\x19\x04\x08\x01 \x01\x12\x17\n\x05\x61gent\x18\x02 \x01(\tB\x08\x92\xb2\x19\x04\x08\x01(\x01\x12\x10\n\x08\x63ontents\x18\x03 \x03(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\"2\n\x16\x41\x64\x64TaskEntriesResponse\x12\x18\n\x10task_entry_count\x18\x01 \x01(\x05\"3\n\x14\x46indLearningsRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\"*\n\x15\x46indLearningsResponse\x12\x11\n\tlearnings\x18\x01 \x03(\t*\xaa\x01\n\tEntryType\x12\x1a\n\x16\x45NTRY_TYPE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x45NTRY_TYPE_GENERAL\x10\x01\x12\x1e\n\x1a\x45NTRY_TYPE_TASK_REFLECTION\x10\x02\x12\x17\n\x13\x45NTRY_TYPE_DECISION\x10\x03\x12\x17\n\x13\x45NTRY_TYPE_LEARNING\x10\x04\x12\x17\n\x13\x45NTRY_TYPE_STRUGGLE\x10\x05\x32\xd8\x06\n\x0eJournalService\x12\xb9\x01\n\nWriteEntry\x12$.roboco.journal.v1.WriteEntryRequest\x1a%.roboco.journal.v1.WriteEntryResponse\"^\x8a\xb2\x19Z\n\rproduct_owner\n\x0ehead_marketing\n\x07\x61uditor\n\x07main_pm\n\x07\x63\x65ll_pm\n\tdeveloper\n\x02qa\n\ndocumenter\n\x03\x63\x65o\x12\\\n\x08GetEntry\x12\".roboco.journal.v1.GetEntryRequest\x1a#.roboco.journal.v1.GetEntryResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12\x65\n\x0bListEntries\x12%.roboco.journal.v1.ListEntriesRequest\x1a&.roboco.journal.v1.ListEntriesResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12k\n\rSearchEntries\x12\'.roboco.journal.v1.SearchEntriesRequest\x1a(.roboco.journal.v1.SearchEntriesResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12q\n\x0fGetJournalStats\x12).roboco.journal.v1.GetJournalStatsRequest\x1a*.roboco.journal.v1.GetJournalStatsResponse\"\x07\x8a\xb2\x19\x03\n\x01*\x12s\n\x0e\x41\x64\x64TaskEntries\x12(.roboco.journal.v1.AddTaskEntriesRequest\x1a).roboco.journal.v1.AddTaskEntriesResponse\"\x0c\x8a\xb2\x19\x08\n\x06system\x12p\n\rFindLearnings\x12\'.roboco.journal.v1.FindLearningsRequest\x1a(.roboco.journal.v1.FindLearningsResponse\"\x0c\x8a\xb2\x19\x08\n\x06systemb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'roboco.journal.v1.journal_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['content']._loaded_options = None
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['content']._serialized_options = b'\222\262\031\005\010\001\020\220N'
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['title']._loaded_options = None
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['title']._serialized_options = b'\222\262\031\003\020\310\001'
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['task_id']._loaded_options = None
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['task_id']._serialized_options = b'\222\262\031\002 \001'
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['tags']._loaded_options = None
+  _globals['_WRITEENTRYREQUEST'].fields_by_name['tags']._serialized_options = b'\222\262\031\004\0202\030\n'
+  _globals['_GETENTRYREQUEST'].fields_by_name['id']._loaded_options = None
+  _globals['_GETENTRYREQUEST'].fields_by_name['id']._serialized_options = b'\222\262\031\002\010\001'
+  _globals['_LISTENTRIESREQUEST'].fields_by_name['agent']._loaded_options = None
+  _globals['_LISTENTRIESREQUEST'].fields_by_name['agent']._serialized_options = b'\222\262\031\002(\001'
+  _globals['_LISTENTRIESREQUEST'].fields_by_name['task_id']._loaded_options = None
+  _globals['_LISTENTRIESREQUEST'].fields_by_name['task_id']._serialized_options = b'\222\262\031\002 \001'
+  _globals['_SEARCHENTRIESREQUEST'].fields_by_name['query']._loaded_options = None
+  _globals['_SEARCHENTRIESREQUEST'].fields_by_name['query']._serialized_options = b'\222\262\031\005\010\001\020\364\003'
+  _globals['_SEARCHENTRIESREQUEST'].fields_by_name['agent']._loaded_options = None
+  _globals['_SEARCHENTRIESREQUEST'].fields_by_name['agent']._serialized_options = b'\222\262\031\002(\001'
+  _globals['_SEARCHENTRIESREQUEST'].fields_by_name['task_id']._loaded_options = None
+  _globals['_SEARCHENTRIESREQUEST'].fields_by_name['task_id']._serialized_options = b'\222\262\031\002 \001'
+  _globals['_GETJOURNALSTATSREQUEST'].fields_by_name['agent']._loaded_options = None
+  _globals['_GETJOURNALSTATSREQUEST'].fields_by_name['agent']._serialized_options = b'\222\262\031\002(\001'
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYTYPEENTRY']._loaded_options = None
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYTYPEENTRY']._serialized_options = b'8\001'
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYAGENTENTRY']._loaded_options = None
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYAGENTENTRY']._serialized_options = b'8\001'
   _globals['_ADDTASKENTRIESREQUEST'].fields_by_name['task_id']._loaded_options = None
   _globals['_ADDTASKENTRIESREQUEST'].fields_by_name['task_id']._serialized_options = b'\222\262\031\004\010\001 \001'
   _globals['_ADDTASKENTRIESREQUEST'].fields_by_name['agent']._loaded_options = None
   _globals['_ADDTASKENTRIESREQUEST'].fields_by_name['agent']._serialized_options = b'\222\262\031\004\010\001(\001'
+  _globals['_JOURNALSERVICE'].methods_by_name['WriteEntry']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['WriteEntry']._serialized_options = b'\212\262\031Z\n\rproduct_owner\n\016head_marketing\n\007auditor\n\007main_pm\n\007cell_pm\n\tdeveloper\n\002qa\n\ndocumenter\n\003ceo'
+  _globals['_JOURNALSERVICE'].methods_by_name['GetEntry']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['GetEntry']._serialized_options = b'\212\262\031\003\n\001*'
+  _globals['_JOURNALSERVICE'].methods_by_name['ListEntries']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['ListEntries']._serialized_options = b'\212\262\031\003\n\001*'
+  _globals['_JOURNALSERVICE'].methods_by_name['SearchEntries']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['SearchEntries']._serialized_options = b'\212\262\031\003\n\001*'
+  _globals['_JOURNALSERVICE'].methods_by_name['GetJournalStats']._loaded_options = None
+  _globals['_JOURNALSERVICE'].methods_by_name['GetJournalStats']._serialized_options = b'\212\262\031\003\n\001*'
   _globals['_JOURNALSERVICE'].methods_by_name['AddTaskEntries']._loaded_options = None
   _globals['_JOURNALSERVICE'].methods_by_name['AddTaskEntries']._serialized_options = b'\212\262\031\010\n\006system'
   _globals['_JOURNALSERVICE'].methods_by_name['FindLearnings']._loaded_options = None
   _globals['_JOURNALSERVICE'].methods_by_name['FindLearnings']._serialized_options = b'\212\262\031\010\n\006system'
-  _globals['_ADDTASKENTRIESREQUEST']._serialized_start=86
-  _globals['_ADDTASKENTRIESREQUEST']._serialized_end=199
-  _globals['_ADDTASKENTRIESRESPONSE']._serialized_start=201
-  _globals['_ADDTASKENTRIESRESPONSE']._serialized_end=251
-  _globals['_FINDLEARNINGSREQUEST']._serialized_start=253
-  _globals['_FINDLEARNINGSREQUEST']._serialized_end=304
-  _globals['_FINDLEARNINGSRESPONSE']._serialized_start=306
-  _globals['_FINDLEARNINGSRESPONSE']._serialized_end=348
-  _globals['_JOURNALSERVICE']._serialized_start=351
-  _globals['_JOURNALSERVICE']._serialized_end=598
+  _globals['_ENTRYTYPE']._serialized_start=1904
+  _globals['_ENTRYTYPE']._serialized_end=2074
+  _globals['_ENTRY']._serialized_start=120
+  _globals['_ENTRY']._serialized_end=310
+  _globals['_WRITEENTRYREQUEST']._serialized_start=313
+  _globals['_WRITEENTRYREQUEST']._serialized_end=514
+  _globals['_WRITEENTRYRESPONSE']._serialized_start=516
+  _globals['_WRITEENTRYRESPONSE']._serialized_end=577
+  _globals['_GETENTRYREQUEST']._serialized_start=579
+  _globals['_GETENTRYREQUEST']._serialized_end=616
+  _globals['_GETENTRYRESPONSE']._serialized_start=618
+  _globals['_GETENTRYRESPONSE']._serialized_end=677
+  _globals['_LISTENTRIESREQUEST']._serialized_start=680
+  _globals['_LISTENTRIESREQUEST']._serialized_end=831
+  _globals['_LISTENTRIESRESPONSE']._serialized_start=833
+  _globals['_LISTENTRIESRESPONSE']._serialized_end=922
+  _globals['_SEARCHENTRIESREQUEST']._serialized_start=925
+  _globals['_SEARCHENTRIESREQUEST']._serialized_end=1104
+  _globals['_SEARCHENTRIESRESPONSE']._serialized_start=1106
+  _globals['_SEARCHENTRIESRESPONSE']._serialized_end=1197
+  _globals['_GETJOURNALSTATSREQUEST']._serialized_start=1199
+  _globals['_GETJOURNALSTATSREQUEST']._serialized_end=1246
+  _globals['_GETJOURNALSTATSRESPONSE']._serialized_start=1249
+  _globals['_GETJOURNALSTATSRESPONSE']._serialized_end=1637
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYTYPEENTRY']._serialized_start=1530
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYTYPEENTRY']._serialized_end=1582
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYAGENTENTRY']._serialized_start=1584
+  _globals['_GETJOURNALSTATSRESPONSE_ENTRIESBYAGENTENTRY']._serialized_end=1637
+  _globals['_ADDTASKENTRIESREQUEST']._serialized_start=1639
+  _globals['_ADDTASKENTRIESREQUEST']._serialized_end=1752
+  _globals['_ADDTASKENTRIESRESPONSE']._serialized_start=1754
+  _globals['_ADDTASKENTRIESRESPONSE']._serialized_end=1804
+  _globals['_FINDLEARNINGSREQUEST']._serialized_start=1806
+  _globals['_FINDLEARNINGSREQUEST']._serialized_end=1857
+  _globals['_FINDLEARNINGSRESPONSE']._serialized_start=1859
+  _globals['_FINDLEARNINGSRESPONSE']._serialized_end=1901
+  _globals['_JOURNALSERVICE']._serialized_start=2077
+  _globals['_JOURNALSERVICE']._serialized_end=2933
 # @@protoc_insertion_point(module_scope)

@@ -26,7 +26,9 @@ if _version_not_supported:
 
 
 class JournalServiceStub:
-    """Missing associated documentation comment in .proto file."""
+    """A journal is private, except that entries linked to a task are open to that task's participants, and
+    learnings are open to all. The CEO and the auditor read everything. The auditor's own entries are for those two.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -34,6 +36,31 @@ class JournalServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.WriteEntry = channel.unary_unary(
+                '/roboco.journal.v1.JournalService/WriteEntry',
+                request_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.WriteEntryRequest.SerializeToString,
+                response_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.WriteEntryResponse.FromString,
+                _registered_method=True)
+        self.GetEntry = channel.unary_unary(
+                '/roboco.journal.v1.JournalService/GetEntry',
+                request_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetEntryRequest.SerializeToString,
+                response_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetEntryResponse.FromString,
+                _registered_method=True)
+        self.ListEntries = channel.unary_unary(
+                '/roboco.journal.v1.JournalService/ListEntries',
+                request_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.ListEntriesRequest.SerializeToString,
+                response_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.ListEntriesResponse.FromString,
+                _registered_method=True)
+        self.SearchEntries = channel.unary_unary(
+                '/roboco.journal.v1.JournalService/SearchEntries',
+                request_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.SearchEntriesRequest.SerializeToString,
+                response_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.SearchEntriesResponse.FromString,
+                _registered_method=True)
+        self.GetJournalStats = channel.unary_unary(
+                '/roboco.journal.v1.JournalService/GetJournalStats',
+                request_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetJournalStatsRequest.SerializeToString,
+                response_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetJournalStatsResponse.FromString,
+                _registered_method=True)
         self.AddTaskEntries = channel.unary_unary(
                 '/roboco.journal.v1.JournalService/AddTaskEntries',
                 request_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.AddTaskEntriesRequest.SerializeToString,
@@ -47,7 +74,43 @@ class JournalServiceStub:
 
 
 class JournalServiceServicer:
-    """Missing associated documentation comment in .proto file."""
+    """A journal is private, except that entries linked to a task are open to that task's participants, and
+    learnings are open to all. The CEO and the auditor read everything. The auditor's own entries are for those two.
+    """
+
+    def WriteEntry(self, request, context):
+        """Adds to the caller's journal. Entries are never changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetEntry(self, request, context):
+        """An entry that the caller may not read is NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEntries(self, request, context):
+        """The entries that the caller may read, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchEntries(self, request, context):
+        """The entries that the caller may read and that match, best first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJournalStats(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def AddTaskEntries(self, request, context):
         """Stores an author's reflections on a task, if there are any, and counts all entries that are linked to it.
@@ -66,6 +129,31 @@ class JournalServiceServicer:
 
 def add_JournalServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'WriteEntry': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteEntry,
+                    request_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.WriteEntryRequest.FromString,
+                    response_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.WriteEntryResponse.SerializeToString,
+            ),
+            'GetEntry': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetEntry,
+                    request_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetEntryRequest.FromString,
+                    response_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetEntryResponse.SerializeToString,
+            ),
+            'ListEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEntries,
+                    request_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.ListEntriesRequest.FromString,
+                    response_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.ListEntriesResponse.SerializeToString,
+            ),
+            'SearchEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchEntries,
+                    request_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.SearchEntriesRequest.FromString,
+                    response_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.SearchEntriesResponse.SerializeToString,
+            ),
+            'GetJournalStats': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJournalStats,
+                    request_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetJournalStatsRequest.FromString,
+                    response_serializer=roboco_dot_journal_dot_v1_dot_journal__pb2.GetJournalStatsResponse.SerializeToString,
+            ),
             'AddTaskEntries': grpc.unary_unary_rpc_method_handler(
                     servicer.AddTaskEntries,
                     request_deserializer=roboco_dot_journal_dot_v1_dot_journal__pb2.AddTaskEntriesRequest.FromString,
@@ -85,7 +173,144 @@ def add_JournalServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class JournalService:
-    """Missing associated documentation comment in .proto file."""
+    """A journal is private, except that entries linked to a task are open to that task's participants, and
+    learnings are open to all. The CEO and the auditor read everything. The auditor's own entries are for those two.
+    """
+
+    @staticmethod
+    def WriteEntry(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.journal.v1.JournalService/WriteEntry',
+            roboco_dot_journal_dot_v1_dot_journal__pb2.WriteEntryRequest.SerializeToString,
+            roboco_dot_journal_dot_v1_dot_journal__pb2.WriteEntryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEntry(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.journal.v1.JournalService/GetEntry',
+            roboco_dot_journal_dot_v1_dot_journal__pb2.GetEntryRequest.SerializeToString,
+            roboco_dot_journal_dot_v1_dot_journal__pb2.GetEntryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.journal.v1.JournalService/ListEntries',
+            roboco_dot_journal_dot_v1_dot_journal__pb2.ListEntriesRequest.SerializeToString,
+            roboco_dot_journal_dot_v1_dot_journal__pb2.ListEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.journal.v1.JournalService/SearchEntries',
+            roboco_dot_journal_dot_v1_dot_journal__pb2.SearchEntriesRequest.SerializeToString,
+            roboco_dot_journal_dot_v1_dot_journal__pb2.SearchEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJournalStats(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.journal.v1.JournalService/GetJournalStats',
+            roboco_dot_journal_dot_v1_dot_journal__pb2.GetJournalStatsRequest.SerializeToString,
+            roboco_dot_journal_dot_v1_dot_journal__pb2.GetJournalStatsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def AddTaskEntries(request,

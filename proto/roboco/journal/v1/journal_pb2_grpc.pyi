@@ -13,13 +13,69 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class JournalServiceStub:
+    """A journal is private, except that entries linked to a task are open to that task's participants, and
+    learnings are open to all. The CEO and the auditor read everything. The auditor's own entries are for those two.
+    """
+
     def __init__(self, channel: _aio.Channel) -> None: ...
+    WriteEntry: _aio.UnaryUnaryMultiCallable[_journal_pb2.WriteEntryRequest, _journal_pb2.WriteEntryResponse]
+    """Adds to the caller's journal. Entries are never changed."""
+    GetEntry: _aio.UnaryUnaryMultiCallable[_journal_pb2.GetEntryRequest, _journal_pb2.GetEntryResponse]
+    """An entry that the caller may not read is NOT_FOUND."""
+    ListEntries: _aio.UnaryUnaryMultiCallable[_journal_pb2.ListEntriesRequest, _journal_pb2.ListEntriesResponse]
+    """The entries that the caller may read, newest first."""
+    SearchEntries: _aio.UnaryUnaryMultiCallable[_journal_pb2.SearchEntriesRequest, _journal_pb2.SearchEntriesResponse]
+    """The entries that the caller may read and that match, best first."""
+    GetJournalStats: _aio.UnaryUnaryMultiCallable[_journal_pb2.GetJournalStatsRequest, _journal_pb2.GetJournalStatsResponse]
     AddTaskEntries: _aio.UnaryUnaryMultiCallable[_journal_pb2.AddTaskEntriesRequest, _journal_pb2.AddTaskEntriesResponse]
     """Stores an author's reflections on a task, if there are any, and counts all entries that are linked to it."""
     FindLearnings: _aio.UnaryUnaryMultiCallable[_journal_pb2.FindLearningsRequest, _journal_pb2.FindLearningsResponse]
     """The learnings that best match a text, by any of its words."""
 
 class JournalServiceServicer(metaclass=_abc_1.ABCMeta):
+    """A journal is private, except that entries linked to a task are open to that task's participants, and
+    learnings are open to all. The CEO and the auditor read everything. The auditor's own entries are for those two.
+    """
+
+    @_abc_1.abstractmethod
+    def WriteEntry(
+        self,
+        request: _journal_pb2.WriteEntryRequest,
+        context: _aio.ServicerContext[_journal_pb2.WriteEntryRequest, _abc.Awaitable[_journal_pb2.WriteEntryResponse]],
+    ) -> _abc.Awaitable[_journal_pb2.WriteEntryResponse]:
+        """Adds to the caller's journal. Entries are never changed."""
+
+    @_abc_1.abstractmethod
+    def GetEntry(
+        self,
+        request: _journal_pb2.GetEntryRequest,
+        context: _aio.ServicerContext[_journal_pb2.GetEntryRequest, _abc.Awaitable[_journal_pb2.GetEntryResponse]],
+    ) -> _abc.Awaitable[_journal_pb2.GetEntryResponse]:
+        """An entry that the caller may not read is NOT_FOUND."""
+
+    @_abc_1.abstractmethod
+    def ListEntries(
+        self,
+        request: _journal_pb2.ListEntriesRequest,
+        context: _aio.ServicerContext[_journal_pb2.ListEntriesRequest, _abc.Awaitable[_journal_pb2.ListEntriesResponse]],
+    ) -> _abc.Awaitable[_journal_pb2.ListEntriesResponse]:
+        """The entries that the caller may read, newest first."""
+
+    @_abc_1.abstractmethod
+    def SearchEntries(
+        self,
+        request: _journal_pb2.SearchEntriesRequest,
+        context: _aio.ServicerContext[_journal_pb2.SearchEntriesRequest, _abc.Awaitable[_journal_pb2.SearchEntriesResponse]],
+    ) -> _abc.Awaitable[_journal_pb2.SearchEntriesResponse]:
+        """The entries that the caller may read and that match, best first."""
+
+    @_abc_1.abstractmethod
+    def GetJournalStats(
+        self,
+        request: _journal_pb2.GetJournalStatsRequest,
+        context: _aio.ServicerContext[_journal_pb2.GetJournalStatsRequest, _abc.Awaitable[_journal_pb2.GetJournalStatsResponse]],
+    ) -> _abc.Awaitable[_journal_pb2.GetJournalStatsResponse]: ...
+
     @_abc_1.abstractmethod
     def AddTaskEntries(
         self,
