@@ -1,0 +1,3 @@
+from roboco_cli.main import main
+
+main()

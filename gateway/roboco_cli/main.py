@@ -1,0 +1,151 @@
+"""The list of commands. A command's module is imported only when it runs, which keeps start-up quick."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import wraps
+from importlib import import_module
+from inspect import iscoroutinefunction
+from typing import Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+from typer.main import get_command
+
+from roboco_cli.text import plain
+from roboco_common.errors import Refused, SetupError
+
+# "module:function", or the commands of a group. A group that has `list` runs that by default.
+Target = str | Mapping[str, str]
+
+TASK = {
+    "list": "tasks:list_tasks",
+    "show": "tasks:show",
+    "why": "tasks:why",
+    "history": "tasks:history",
+    "create": "filing:create",
+    "edit": "filing:edit",
+    "activate": "filing:activate",
+    "assign": "decisions:assign",
+    "approve": "decisions:approve",
+    "reject": "decisions:reject",
+    "unblock": "decisions:unblock",
+    "release": "decisions:release",
+    "cancel": "decisions:cancel",
+    "diff": "evidence:diff",
+    "receipt": "evidence:receipt",
+    "verify": "evidence:verify",
+    "revert": "evidence:revert",
+    "saved": "evidence:saved",
+    "recover": "evidence:recover",
+}
+PROJECT = {
+    "list": "projects:list_projects",
+    "add": "projects:add",
+    "show": "projects:show",
+    "edit": "projects:edit",
+}
+TOKENS = {"list": "tokens:list_tokens", "revoke": "tokens:revoke"}
+
+SECTIONS: dict[str, dict[str, tuple[Target, str]]] = {
+    "Start": {
+        "demo": ("demo:demo", "Watch a sample task reach a merged commit, with a scripted model."),
+        "up": ("stack:up", "Run the company, until Ctrl-C."),
+        "status": ("status:status", "Say whether the company is ready, and where it listens."),
+    },
+    "Work": {
+        "project": (PROJECT, "Add and edit the repositories that the company works on."),
+        "task": (TASK, "File, follow, approve and verify tasks."),
+        "initiative": ("filing:initiative", "Ask for something large, for the PMs to plan and split."),
+    },
+    "Look after": {
+        "doctor": ("stack:doctor", "Try all that the company needs, and name each fix."),
+        "backup": ("stack:backup", "Save the company to a file."),
+        "restore": ("stack:restore", "Bring a company back from a backup."),
+        "mcp": ("bridge:bridge", "Serve the company's MCP tools on stdio."),
+        "token": ("tokens:token", "Print a bearer token for MCP, gRPC and HTTP."),
+        "tokens": (TOKENS, "List and revoke the tokens that people hold."),
+    },
+}
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+SETTINGS = {"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower, "max_content_width": 110}
+
+
+def load(name: str, target: Target, summary: str = "") -> Any:
+    if not isinstance(target, str):
+        return Group(name, target, help=summary)
+    module, function = target.split(":")
+    command = getattr(import_module(f"roboco_cli.{module}"), function)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(name)(blocking(command) if iscoroutinefunction(command) else command)
+    return get_command(app)
+
+
+def blocking(command: Callable[..., Any]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**options: Any) -> None:
+        from roboco_cli.connection import run_connected
+
+        run_connected(command(**options))
+
+    return run
+
+
+class Group(TyperGroup):
+    def __init__(self, name: str, targets: Mapping[str, str], **options: Any) -> None:
+        names = [TyperCommand(command) for command in targets]
+        super().__init__(name=name, commands=names, rich_markup_mode=None, no_args_is_help=True, **options)
+        self._targets = targets
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return load(cmd_name, self._targets[cmd_name]) if cmd_name in self._targets else None
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names_no_command = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+        if names_no_command and "list" in self._targets and not ctx.resilient_parsing:
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+class Root(TyperGroup):
+    """Help and completion see only each command's name and summary."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load(name, *COMMANDS[name]) if name else None, rest
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in section.items()])
+
+
+def print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"roboco {version('roboco')}")
+        raise typer.Exit
+
+
+def company(
+    version: bool = typer.Option(False, "--version", callback=print_version, help="Show the version."),
+) -> None:
+    """Run a software company of Claude Code agents on your own repositories."""
+
+
+def root() -> Any:
+    app = typer.Typer(
+        cls=Root, callback=company, no_args_is_help=True, rich_markup_mode=None, context_settings=SETTINGS
+    )
+    group: Any = get_command(app)
+    for name, (_, summary) in COMMANDS.items():
+        group.add_command(TyperCommand(name, help=summary))
+    return group
+
+
+def main() -> None:
+    try:
+        root().main(prog_name="roboco")
+    except (Refused, SetupError, OSError) as error:
+        sys.exit(f"Error: {plain(str(error))}")

@@ -1,0 +1,119 @@
+"""Whether the company is ready."""
+
+import asyncio
+import time
+from dataclasses import asdict
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import grpc
+import typer
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+from roboco.orchestrator.v1 import orchestrator_pb2 as pb
+from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
+from roboco_cli.connection import call, clients, disconnect
+from roboco_cli.options import Json, Watch
+from roboco_cli.output import Part, bullets, fields, page, present, section, state, table
+from roboco_cli.text import usd
+from roboco_common.errors import SetupError, Unavailable
+from roboco_common.home import Endpoints, Home
+from roboco_common.protodata import to_data
+
+PROBE_SECONDS = 5.0
+
+
+async def _serves(service: str) -> bool:
+    try:
+        health: Any = HealthStub(clients().channel(service))
+        answer = await health.Check(HealthCheckRequest(service=service), timeout=PROBE_SECONDS)
+    except grpc.aio.AioRpcError:
+        return False
+    return bool(answer.status == HealthCheckResponse.SERVING)
+
+
+async def _listens(url: str) -> bool:
+    address = urlsplit(url)
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(address.hostname, address.port), PROBE_SECONDS)
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+async def components_down(endpoints: Endpoints) -> list[str]:
+    probes = {service: _serves(service) for service in endpoints.grpc}
+    probes |= {"mcp": _listens(endpoints.mcp_url), "dashboard": _listens(endpoints.dashboard_url)}
+    return [name for name, well in zip(probes, await asyncio.gather(*probes.values()), strict=True) if not well]
+
+
+async def _read_status() -> dict[str, Any]:
+    home = Home.locate()
+    endpoints = home.read_endpoints()
+    if down := await components_down(endpoints):
+        raise SetupError(
+            f"The company in {home.path} is not ready. These do not serve: {', '.join(down)}. "
+            "Start it with `roboco up`. If that is running, wait, or read its output."
+        )
+    answer = await call(OrchestratorServiceStub).GetStatus(pb.GetStatusRequest())
+    return asdict(endpoints) | to_data(answer, defaults=True)
+
+
+def _draw(status: dict[str, Any]) -> Part:
+    running = [agent for agent in status["agents"] if agent["run"]]
+    today = status["today"] or {"spent_usd": 0, "limit_usd": 0}
+    return page(
+        "The company is paused. `roboco resume` lets it go on." if status["paused"] else "The company is ready.",
+        fields(
+            {
+                "Dashboard": f"{status['dashboard_url']} (`roboco open` logs you in)",
+                "MCP": status["mcp_url"],
+                "gRPC": ", ".join(dict.fromkeys(status["grpc"].values())),
+                "Agents": f"{len(running)} of {len(status['agents'])} running"
+                + ("" if status["spawns_agents"] else "; none is started under --no-agents"),
+                "Today": f"{usd(today['spent_usd'])} of {usd(today['limit_usd'])}",
+                "Breaker": "" if status["breaker"] == "closed" else status["breaker"] or "",
+            }
+        ),
+        section("Held", bullets(f"{hold['agent'] or 'Everyone'}: {hold['detail']}" for hold in status["holds"])),
+        section(
+            "Running",
+            table(
+                ("agent", "state", "task", "reason", "cost>"),
+                (
+                    (
+                        a["slug"],
+                        state(a["state"]),
+                        a["run"]["task_id"],
+                        a["run"]["reason"],
+                        usd(a["run"]["cost_usd"]),
+                    )
+                    for a in running
+                ),
+            ),
+        ),
+    )
+
+
+async def status(
+    wait: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for it to be ready.")] = 0,
+    as_json: Json = False,
+    watch: Watch = False,
+) -> None:
+    """Say whether the company is ready, and where it listens. The exit code is 0 once it is."""
+    give_up = time.monotonic() + wait
+
+    async def fetch() -> dict[str, Any]:
+        while True:
+            try:
+                return await _read_status()
+            except (SetupError, Unavailable):
+                if time.monotonic() >= give_up:
+                    raise
+            # A company that is starting may listen elsewhere than the last one did.
+            await disconnect()
+            await asyncio.sleep(0.2)
+
+    await present(fetch, _draw, as_json, watch)
