@@ -16,7 +16,7 @@ from roboco_common.home import SERVICES, Home
 from roboco_common.logs import start_logging
 from roboco_common.process import Process
 from roboco_common.settings import Settings, load_settings
-from roboco_common.tracing import start_tracing
+from roboco_common.telemetry import telemetry
 
 COMPONENTS = (*SERVICES, "mcp", "gateway")
 # EX_CONFIG: starting again would not help.
@@ -38,18 +38,18 @@ async def run(names: Sequence[str]) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     home = Home.locate()
-    async with hosting(names, home, load_settings(home), Clock()):
-        # What start-up made lives for good, so the collector need not walk it again.
-        gc.freeze()
-        await stopping.wait()
+    start_logging(settings := load_settings(home))
+    with telemetry("+".join(names)):
+        async with hosting(names, home, settings, Clock()):
+            # What start-up made lives for good, so the collector need not walk it again.
+            gc.freeze()
+            await stopping.wait()
 
 
 def main() -> None:
     names = sys.argv[1:]
     if not names or not set(names) <= set(COMPONENTS):
         sys.exit(f"Name one or more of: {', '.join(COMPONENTS)}")
-    start_logging()
-    start_tracing("+".join(names))
     try:
         asyncio.run(run(names))
     except SetupError as error:

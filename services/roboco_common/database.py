@@ -17,12 +17,13 @@ from roboco_common.calls import current_call
 from roboco_common.clock import Clock
 from roboco_common.errors import Invalid, Unavailable
 from roboco_common.schema import answers, outbox
-from roboco_common.tracing import traceparent
+from roboco_common.tracing import annotate, inner_span, traceparent
 
 # Kafka takes 1 MiB. A larger event would commit and then block the outbox for good.
 LARGEST_EVENT = 900_000
 # SQLSTATE classes: connection lost, deadlock, out of disk or memory, shutting down.
 PASSING_FAULTS = ("08", "40", "53", "57")
+TRACED_SQL = 600
 
 M = TypeVar("M", bound=Message)
 AnyRow = Row[*tuple[Any, ...]]
@@ -66,6 +67,19 @@ def translated_errors() -> Iterator[None]:
         raise
 
 
+async def _execute(
+    connection: AsyncConnection, statement: Executable, parameters: dict[str, Any]
+) -> CursorResult[*tuple[Any, ...]]:
+    if not traceparent():
+        return await connection.execute(statement, parameters)
+    table = getattr(getattr(statement, "table", None), "name", "")
+    with inner_span(f"SQL {statement.__visit_name__} {table}".rstrip()):
+        result = await connection.execute(statement, parameters)
+        # The text has placeholders. Values are never recorded.
+        annotate(statement=result.context.statement[:TRACED_SQL])
+        return result
+
+
 class Queries:
     """Runs SQLAlchemy Core statements. Keywords fill their `bindparam`s, or an insert's or update's columns."""
 
@@ -100,7 +114,7 @@ class Transaction(Queries):
 
     async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
         with translated_errors():
-            return await self._connection.execute(statement, parameters)
+            return await _execute(self._connection, statement, parameters)
 
     def emit(self, payload: Message, *, task_id: str = "", key: str = "", actor: str = "") -> None:
         """Publishes an event if the transaction commits. Events keep their order for one key: by default, the task.
@@ -167,7 +181,7 @@ class Database(Queries):
     async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
         with translated_errors():
             async with self._autocommit.connect() as connection:
-                return await connection.execute(statement, parameters)
+                return await _execute(connection, statement, parameters)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from roboco_common import metrics
 from roboco_common.clock import Clock
 from roboco_common.errors import Refused
 from roboco_common.redaction import clip, redact
@@ -85,6 +86,7 @@ class Loops:
             log.warning("%s failed and starts again: %s", loop.name, cause, exc_info=None if expected else error)
         loop.healthy, loop.last_error, loop.last_error_time = False, cause, self._clock.now()
         loop.restarts += 1
+        metrics.LOOP_RESTARTS.add(loop=loop.name)
         loop.failures_in_a_row += 1
 
     async def close(self) -> None:

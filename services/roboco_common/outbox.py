@@ -1,10 +1,14 @@
 """Relays a service's outbox to its topic: in order, at least once, from one replica at a time."""
 
 import asyncio
+import time
 
+from roboco.events.v1.event_pb2 import Event
+from roboco_common import tracing
 from roboco_common.bus import Bus, Record
 from roboco_common.database import Database, translated_errors
 from roboco_common.loops import Loop
+from roboco_common.protodata import moment
 
 BATCH = 200
 # The first event leaves at once. Those that follow within this time leave together, which saves round trips.
@@ -27,7 +31,10 @@ async def relay(db: Database, bus: Bus, topic: str, loop: Loop) -> None:
                 # No cursor: ids are given out before commit, so a slow transaction's rows can appear behind one.
                 rows = await connection.fetch("SELECT id, key, event FROM outbox ORDER BY id LIMIT $1", BATCH)
                 if rows:
-                    await bus.publish(topic, [Record(row["key"], row["event"]) for row in rows])
+                    records = [Record(row["key"], row["event"]) for row in rows]
+                    await (
+                        _publish_traced(bus, topic, records) if tracing.is_on() else bus.publish(topic, records)
+                    )
                 await connection.execute(
                     f"WITH sent AS (DELETE FROM outbox WHERE id = ANY($1::bigint[])) SELECT pg_advisory_unlock({_TURN})",
                     [row["id"] for row in rows],
@@ -40,3 +47,26 @@ async def relay(db: Database, bus: Bus, topic: str, loop: Loop) -> None:
                     timer.cancel()
         finally:
             connection.terminate()
+
+
+async def _publish_traced(bus: Bus, topic: str, records: list[Record]) -> None:
+    """Gives each event a span from its transaction until the bus has it, under which its consumers continue."""
+    spans, taken = [], time.time()
+    for index, record in enumerate(records):
+        if (event := Event.FromString(record.value)).traceparent:
+            name = f"outbox to {bus.name}: {event.payload.TypeName().rpartition('.')[2]}"
+            made = moment(event.time)
+            waited = round((taken - made.timestamp()) * 1000, 1)
+            spans.append(tracing.open_span(name, event.traceparent, made, topic=topic, outbox_wait_ms=waited))
+            event.traceparent = spans[-1].traceparent
+            records[index] = Record(record.key, event.SerializeToString())
+    try:
+        await bus.publish(topic, records)
+    except Exception:
+        # The bus may have stored some of them, so their spans must exist too.
+        for span in spans:
+            span.fail("The bus did not confirm the event. It is sent again.")
+        raise
+    finally:
+        for span in spans:
+            span.end(time.time_ns())

@@ -7,8 +7,10 @@ from functools import partial
 from google.protobuf.descriptor import FileDescriptor
 from sqlalchemy import delete, select
 
+from roboco.admin.v1 import admin_pb2
 from roboco.task.v1.task_service_pb2 import ResolveTaskRequest
 from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
+from roboco_common.admin import Admin
 from roboco_common.bus import RETENTION_DAYS, Bus, topic_of
 from roboco_common.consumer import Consumer
 from roboco_common.database import Database
@@ -64,16 +66,18 @@ class Service:
         self.bus = backend.bus
         self.db = Database(process.home.database_url(name), process.settings.database_pool, process.clock)
         process.resources.push_async_callback(self.db.close)
-        self.consumer = Consumer(self.db)
+        self.consumer = Consumer(self.db, name)
         self.topics: list[str] = []
 
         address = f"{process.settings.host}:{process.endpoints.grpc[name].rpartition(':')[2]}"
-        if address not in backend.servers:
-            backend.servers[address] = Server(address, process.authenticate)
-        self._server = backend.servers[address]
-        self._server.health.checks[name] = self.is_well
         cleaner = Cleaner(process.company, self._resolve_uuid)
         self._interceptor = Interceptor(self.db, process.authenticate, cleaner, backend.rate)
+        if address not in backend.servers:
+            backend.servers[address] = Server(address, process.authenticate)
+            admin = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
+            backend.servers[address].add(admin, self._interceptor, Admin(backend.services))
+        self._server = backend.servers[address]
+        self._server.health.checks[name] = self.is_well
 
         self.loops = [
             process.loops.keep_running(f"{name}.outbox", partial(relay, self.db, self.bus, topic_of(name)))

@@ -16,6 +16,8 @@ Handler = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
 class Bus(Protocol):
+    name: str
+
     async def publish(self, topic: str, records: Sequence[Record]) -> None:
         """Returns once the records are durable. After an error, any of them may have been stored."""
 
@@ -28,6 +30,9 @@ class Bus(Protocol):
 
     async def rewind(self, group: str, topics: Sequence[str]) -> None:
         """Has a group whose members have all stopped start again at the oldest record."""
+
+    async def lag(self, group: str, topics: Sequence[str]) -> int:
+        """How many records the group has not confirmed yet."""
 
     async def close(self) -> None: ...
 

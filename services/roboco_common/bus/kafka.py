@@ -27,6 +27,10 @@ def translated_errors() -> Iterator[None]:
         raise Unavailable("KAFKA_UNAVAILABLE", f"Kafka does not answer: {error!r}") from None
 
 
+def partitions_of(topics: Sequence[str]) -> list[TopicPartition]:
+    return [TopicPartition(topic, number) for topic in topics for number in range(PARTITIONS)]
+
+
 async def stop(client: Any) -> None:
     # Without a broker, stop() waits for ever to flush.
     with suppress(KafkaError, TimeoutError):
@@ -36,6 +40,8 @@ async def stop(client: Any) -> None:
 
 
 class KafkaBus:
+    name = "kafka"
+
     def __init__(self, servers: str) -> None:
         self._connection: dict[str, Any] = {"bootstrap_servers": servers}
         self._producers: dict[str, AIOKafkaProducer] = {}
@@ -67,9 +73,15 @@ class KafkaBus:
 
     async def rewind(self, group: str, topics: Sequence[str]) -> None:
         async with self._consumer(group, topics) as consumer:
-            partitions = [TopicPartition(topic, number) for topic in topics for number in range(PARTITIONS)]
-            consumer.assign(partitions)
+            consumer.assign(partitions := partitions_of(topics))
             await consumer.commit(await consumer.beginning_offsets(partitions))
+
+    async def lag(self, group: str, topics: Sequence[str]) -> int:
+        async with self._consumer(group, topics) as consumer:
+            partitions = partitions_of(topics)
+            done = await asyncio.gather(*map(consumer.committed, partitions))
+            first, last = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+        return sum(last[part] - max(first[part], at or 0) for part, at in zip(partitions, done, strict=True))
 
     async def close(self) -> None:
         await asyncio.gather(*map(stop, self._producers.values()))

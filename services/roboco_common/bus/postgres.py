@@ -39,6 +39,10 @@ _SAVE = """
     INSERT INTO offsets SELECT $1, $2 FROM set_config('synchronous_commit', 'off', true)
     ON CONFLICT (consumer_group) DO UPDATE SET position = excluded.position
 """
+_LAG = """
+    SELECT count(*) FROM log WHERE topic = ANY($2::text[])
+    AND position > coalesce((SELECT position FROM offsets WHERE consumer_group = $1), 0)
+"""
 # Never past the slowest group: a company that was off for a month loses no event.
 _PRUNE = """
     DELETE FROM log WHERE position <= (SELECT min(position) FROM offsets) AND position < coalesce(
@@ -49,6 +53,8 @@ _PRUNE = """
 
 class PostgresBus:
     """All of a process's traffic shares one connection, which also listens and holds the groups' locks."""
+
+    name = "postgres"
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -82,6 +88,10 @@ class PostgresBus:
 
     async def rewind(self, group: str, topics: Sequence[str]) -> None:
         await self._fetch(_SAVE, group, 0)
+
+    async def lag(self, group: str, topics: Sequence[str]) -> int:
+        [[behind]] = await self._fetch(_LAG, group, topics)
+        return int(behind)
 
     async def close(self) -> None:
         if self._connection:

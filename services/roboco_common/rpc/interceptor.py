@@ -1,6 +1,7 @@
 """What every call passes before and after its handler: token, role, rate, limits, retries and the audit trail."""
 
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, suppress
 from typing import Any, NoReturn
@@ -12,6 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 from sqlalchemy import bindparam, select
 
 from roboco.events.v1.event_pb2 import CallRefused
+from roboco_common import metrics
 from roboco_common.calls import Call, current_call
 from roboco_common.company import Role, plain_name
 from roboco_common.database import Conflict, Database
@@ -23,7 +25,7 @@ from roboco_common.rpc.ratelimit import RateLimit
 from roboco_common.rpc.status import to_status
 from roboco_common.schema import answers
 from roboco_common.taskids import NUMBERED, task_id, task_number
-from roboco_common.tracing import span
+from roboco_common.tracing import inner_span, span
 
 log = logging.getLogger(__name__)
 
@@ -61,24 +63,36 @@ class Interceptor:
         roles = roles_for(method)
         request_type, response_type = GetMessageClass(method.input_type), GetMessageClass(method.output_type)
 
+        async def answer(request: Any, caller: Caller) -> Any:
+            call = await self._admit(name, roles, caller, request)
+            try:
+                return await handler(request, caller)
+            except (Refused, Conflict):
+                # A retry fails a rule or the answers' key. Looking only now keeps the first try quick.
+                if call.request_id:
+                    earlier = await self._db.value(_EARLIER_ANSWER, key=call.request_key)
+                    if earlier is not None:
+                        return response_type.FromString(earlier)
+                raise
+
         async def unary(request: Any, context: Context) -> Any:
-            headers, caller = headers_of(context), None
+            headers, started = headers_of(context), time.perf_counter()
             try:
                 caller = await self._authenticate(headers.get("authorization"))
-                parent = headers.get("traceparent") or caller.traceparent
-                with span(name, parent, agent=caller.slug, run_id=caller.run_id, task_id=_named_task(request)):
-                    call = await self._admit(name, roles, caller, request)
-                    try:
-                        return await handler(request, caller)
-                    except (Refused, Conflict):
-                        # A retry fails a rule or the answers' key. Looking only now keeps the first try quick.
-                        if call.request_id:
-                            earlier = await self._db.value(_EARLIER_ANSWER, key=call.request_key)
-                            if earlier is not None:
-                                return response_type.FromString(earlier)
-                        raise
             except Exception as error:
-                await abort(context, await self._refusal(name, caller, request, error))
+                await abort(context, await self._refusal(name, None, request, error))
+            parent = headers.get("traceparent") or caller.traceparent
+            traced = inner_span if caller.role == Role.SYSTEM else span
+            try:
+                with traced(name, parent, agent=caller.slug, run_id=caller.run_id, task_id=_named_task(request)):
+                    try:
+                        return await answer(request, caller)
+                    except Exception as error:
+                        raise await self._refusal(name, caller, request, error) from None
+            except Refused as refusal:
+                await abort(context, refusal)
+            finally:
+                metrics.CALLS.record(time.perf_counter() - started, method=name)
 
         async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
             authorization, caller = headers_of(context).get("authorization"), None
@@ -112,6 +126,7 @@ class Interceptor:
         return call
 
     async def _refusal(self, name: str, caller: Caller | None, request: Message, error: Exception) -> Refused:
+        metrics.REFUSALS.add(method=name, reason=getattr(error, "reason", type(error).__name__))
         if isinstance(error, Conflict):
             return Unavailable("TRY_AGAIN", "Another call changed the same thing just now. Try again.")
         if not isinstance(error, Refused):

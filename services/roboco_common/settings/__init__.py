@@ -11,6 +11,7 @@ from roboco_common.settings.audit import AuditSettings
 from roboco_common.settings.core import CoreSettings
 from roboco_common.settings.messaging import MessagingSettings
 from roboco_common.settings.notifications import NotificationSettings
+from roboco_common.settings.observability import ObservabilitySettings
 from roboco_common.settings.projects import ProjectSettings
 from roboco_common.settings.runtime import RuntimeSettings
 from roboco_common.settings.tasks import TaskSettings
@@ -22,6 +23,7 @@ NOT_SETTINGS = {"home", "token", "live_api_key"}
 
 class Settings(
     BaseSettings,
+    ObservabilitySettings,
     AuditSettings,
     NotificationSettings,
     MessagingSettings,
