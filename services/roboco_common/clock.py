@@ -16,7 +16,9 @@ class Clock:
         return datetime.now(UTC) + self._skipped
 
     async def sleep(self, seconds: float) -> None:
-        end = self.now() + timedelta(seconds=seconds)
+        await self.sleep_until(self.now() + timedelta(seconds=seconds))
+
+    async def sleep_until(self, end: datetime) -> None:
         while (left := (end - self.now()).total_seconds()) > 0:
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
@@ -24,7 +26,8 @@ class Clock:
 
     async def wait(self, event: asyncio.Event, seconds: float) -> bool:
         """Waits for the event for at most this long, and tells whether it is set."""
-        waits = [asyncio.ensure_future(event.wait()), asyncio.ensure_future(self.sleep(seconds))]
+        end = self.now() + timedelta(seconds=seconds)
+        waits = [asyncio.ensure_future(event.wait()), asyncio.ensure_future(self.sleep_until(end))]
         try:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -50,11 +50,14 @@ class Loops:
         async def steps(loop: Loop) -> None:
             while True:
                 loop.woken.clear()
+                started = self._clock.now()
                 async with asyncio.timeout(stall):
                     sooner = await step()
                 loop.worked()
                 if not loop.woken.is_set():
-                    await self._clock.wait(loop.woken, seconds if sooner is None else min(seconds, sooner))
+                    # Counted from the step's start, so that a jump of the clock during the step is not missed.
+                    took = (self._clock.now() - started).total_seconds()
+                    await self._clock.wait(loop.woken, min(seconds, seconds if sooner is None else sooner) - took)
 
         return self.keep_running(name, steps)
 
