@@ -28,6 +28,11 @@ class Caller:
     traceparent: str = ""
     token_id: str = ""
 
+    @property
+    def sees_all(self) -> bool:
+        """Whether every channel, journal and notification is open to the caller."""
+        return self.role in (Role.CEO, Role.AUDITOR, Role.SYSTEM)
+
 
 SYSTEM_CALLER = Caller(SYSTEM, Role.SYSTEM)
 

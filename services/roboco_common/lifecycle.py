@@ -130,6 +130,8 @@ MOVES = {
     "release": Move((QUARANTINED,), (_PM, _CEO), (PAUSED,), back=True),
     "cancel": Move(OPEN, (_PM, _CEO, _SYSTEM), (CANCELLED,)),
 }
+# The frequent moves that change neither who works on a task nor whose turn it is.
+PAPERWORK = ("plan", "progress", "handoff")
 
 
 def tool_for(action: str) -> str:
