@@ -18,6 +18,8 @@ class Step(NamedTuple):
 # By the action of the task's turn.
 STEPS = {
     "activate": Step("SPECIFY", "Give it acceptance criteria that can be tested, and call roboco_task_activate."),
+    "assign": Step("ASSIGN", "Its agent has left the roster. Call roboco_task_assign, or roboco_task_cancel."),
+    "cancel": Step("CANCEL", "Its cell has left the roster. Put the cell back, or call roboco_task_cancel."),
     "claim": Step("CLAIM", "Call roboco_task_claim."),
     "plan": Step("PLAN", "Read the criteria and the code, then call roboco_task_plan with start=true."),
     "start": Step("START", "Call roboco_task_start, and deal with any feedback."),
@@ -41,6 +43,8 @@ def next_step(task: Task, caller: Caller) -> Step:
     if task.status in ENDED:
         return Step(STOP, f"{task.id} is {status_label(task.status)}. Nothing is left to do on it.")
     if is_turn_of(task, caller.slug, caller.role, caller.cell):
+        if task.is_parent and task.turn.action == "plan":
+            return Step("PLAN", "Create any further children, then call roboco_task_plan with start=true.")
         return STEPS[task.turn.action]
     if task.turn.wait == WAIT_CHECKS and task.assigned_to == caller.slug:
         return Step(STOP, f"The checks of {task.id} are still running. Stop: RoboCo calls you back if needed.")

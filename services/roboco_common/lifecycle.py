@@ -122,6 +122,8 @@ MOVES = {
     "approve": Move((AWAITING_CEO,), (_CEO,)),
     "reject": Move((AWAITING_CEO,), (_CEO,), (NEEDS_REVISION,)),
     "land": Move(APPROVING, (_SYSTEM,), (COMPLETED,)),
+    # A person merged the task's pull request on the forge.
+    "merged_by_hand": Move(OPEN, (_SYSTEM,), (COMPLETED,)),
     "bounce": Move(APPROVING, (_SYSTEM,), (NEEDS_REVISION,)),
     "block": Move(_BLOCKABLE, (Party.ACTOR, _AUTHOR, _SYSTEM), (BLOCKED,)),
     "escalate": Move((BLOCKED,), (Party.ACTOR, _AUTHOR, _PM, _SYSTEM)),
