@@ -8,6 +8,7 @@ import roboco_common  # noqa: F401  (it must configure gRPC before anything impo
 from roboco_bootstrap.kafka import local_kafka
 from roboco_bootstrap.postgres import embedded_postgres
 from tests.support.company import Storage, running_company
+from tests.support.team import Team
 
 # No test may see this machine's model credentials or its RoboCo.
 for name in list(os.environ):
@@ -52,3 +53,18 @@ async def start_company(storage, tmp_path):
 async def company(start_company):
     """Every service and the MCP gateway, with no agents spawned."""
     return await start_company()
+
+
+@pytest.fixture
+async def start_team(start_company, tmp_path):
+    """A company with one project, `sample`. Takes the arguments of `start_company`, and `project={...}`."""
+
+    async def start(*components, project=None, **options):
+        return await Team.create(await start_company(*components, **options), tmp_path, **project or {})
+
+    return start
+
+
+@pytest.fixture
+async def team(start_team):
+    return await start_team()

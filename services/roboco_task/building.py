@@ -37,7 +37,9 @@ class Building:
             await _start(tx, change)
             return tx.answer(rpc.StartTaskResponse(task=change.task))
 
-    async def report_progress(self, request: rpc.ReportProgressRequest, caller: Caller) -> rpc.ReportProgressResponse:
+    async def report_progress(
+        self, request: rpc.ReportProgressRequest, caller: Caller
+    ) -> rpc.ReportProgressResponse:
         async with self._store.changing(request.task_id, caller, "progress") as (tx, change):
             change.task.progress_updates.append(change.note(request.update))
             del change.task.progress_updates[:-UPDATES_KEPT]
@@ -81,7 +83,9 @@ class Building:
     async def _missing_paperwork(self, task: pb.Task, request: rpc.SubmitQaRequest) -> list[str]:
         needed, entries = self._store.process.settings.min_journal_entries, len(request.journal)
         if entries < needed:
-            counted = await self._journal.AddTaskEntries(AddTaskEntriesRequest(task_id=task.id, agent=task.assigned_to))
+            counted = await self._journal.AddTaskEntries(
+                AddTaskEntriesRequest(task_id=task.id, agent=task.assigned_to)
+            )
             entries += counted.task_entry_count
         present = {
             "dev_notes: what you did, and why": request.dev_notes or task.dev_notes,

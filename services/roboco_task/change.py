@@ -32,7 +32,9 @@ def basic_view(task: pb.Task) -> pb.Task:
 
 def ref_of(task: pb.Task) -> TaskRef:
     reason = enum_label(pb.BranchReason, task.branch_reason)
-    return TaskRef(task_id=task.id, project=task.project, title=task.title, lineage=task.lineage, branch_reason=reason)
+    return TaskRef(
+        task_id=task.id, project=task.project, title=task.title, lineage=task.lineage, branch_reason=reason
+    )
 
 
 @dataclass
@@ -70,13 +72,17 @@ class Change:
         task.status = to
         note, previous = self._advance(action, before, note)
         self.events.append(
-            TaskMoved(task=basic_view(task), action=action, from_status=before, note=note, previous_assignee=previous)
+            TaskMoved(
+                task=basic_view(task), action=action, from_status=before, note=note, previous_assignee=previous
+            )
         )
 
     def record(self, action: str, note: str = "") -> None:
         """A change that keeps the status."""
         note, previous = self._advance(action, self.task.status, note)
-        self.events.append(TaskUpdated(task=basic_view(self.task), action=action, note=note, previous_assignee=previous))
+        self.events.append(
+            TaskUpdated(task=basic_view(self.task), action=action, note=note, previous_assignee=previous)
+        )
 
     def _advance(self, action: str, before: lc.Status, note: str) -> tuple[str, str]:
         task, note = self.task, clip(note, LONGEST_NOTE)
@@ -109,7 +115,11 @@ class Change:
                 task.end_time.CopyFrom(task.update_time)
             return
         turn = turns.turn_of(task, self.company)
-        if not moved and (turn.actor, turn.action, turn.wait) == (task.turn.actor, task.turn.action, task.turn.wait):
+        if not moved and (turn.actor, turn.action, turn.wait) == (
+            task.turn.actor,
+            task.turn.action,
+            task.turn.wait,
+        ):
             task.turn.description = turn.description
             return
         task.turn.CopyFrom(turn)

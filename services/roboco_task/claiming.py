@@ -59,7 +59,9 @@ class Claiming:
                 await require_free_slot(tx, task, agent.slug)
                 for paused in map(Task.FromString, await tx.values(_PAUSED, agent=agent.slug)):
                     if task.priority >= paused.priority:
-                        guidance = f"Only a higher priority goes before your paused {paused.id}. Call roboco_task_resume."
+                        guidance = (
+                            f"Only a higher priority goes before your paused {paused.id}. Call roboco_task_resume."
+                        )
                         raise Refused("PAUSED_TASK_FIRST", guidance)
                 task.assigned_to = agent.slug
                 task.proactive_context[:] = related
@@ -75,11 +77,17 @@ class Claiming:
             if task.status == lc.CLAIMED and task.bookkeeping.reserved:
                 return
             place = f" Your checkout is {task.workspace}." if task.workspace else ""
-            raise Refused("ALREADY_CLAIMED", f"You already hold {task.id}.{place} {next_step(task, agent).guidance}")
+            raise Refused(
+                "ALREADY_CLAIMED", f"You already hold {task.id}.{place} {next_step(task, agent).guidance}"
+            )
         if task.assigned_to not in ("", agent.slug) and task.status not in lc.ENDED:
-            raise Refused("TASK_TAKEN", f"{task.id} belongs to {task.assigned_to}. Call roboco_task_scan for another.")
+            raise Refused(
+                "TASK_TAKEN", f"{task.id} belongs to {task.assigned_to}. Call roboco_task_scan for another."
+            )
         if task.status == lc.PENDING and (waited := turns.unmet(task)):
-            raise Refused("DEPENDENCY_OPEN", f"{task.id} waits for other tasks. Call roboco_task_scan for another.", waited)
+            raise Refused(
+                "DEPENDENCY_OPEN", f"{task.id} waits for other tasks. Call roboco_task_scan for another.", waited
+            )
         if task.status == lc.PENDING and not lc.is_turn_of(task, agent.slug, agent.role, agent.cell):
             who = ", ".join(task.allowed_agents) or f"the {task.team} developers"
             raise Denied("WRONG_TEAM", f"{task.id} is for {who}. Call roboco_task_scan for yours.")

@@ -38,7 +38,9 @@ class Consumers:
                 statuses = Counter(child.status for child in await children_of(tx, parent.task.id))
                 completed, cancelled = statuses.pop(lc.COMPLETED, 0), statuses.pop(lc.CANCELLED, 0)
                 parent.task.advances += completed > parent.task.child_counts.completed
-                parent.task.child_counts.CopyFrom(ChildCounts(open=statuses.total(), completed=completed, cancelled=cancelled))
+                parent.task.child_counts.CopyFrom(
+                    ChildCounts(open=statuses.total(), completed=completed, cancelled=cancelled)
+                )
                 if parent.task.status not in lc.ENDED:
                     parent.record("child_ended", f"{moved.task.id} is {lc.status_label(moved.task.status)}.")
         waiting = select(tasks.c.number).where(tasks.c.waits_for.contains([task_number(moved.task.id)]))
@@ -49,7 +51,10 @@ class Consumers:
                     dependencies.on_waited_task_ended(change, await held(tx, moved.task.id), slot_taken=slot_taken)
 
     async def on_project_saved(self, tx: Transaction, event: Event, saved: project.ProjectSaved) -> None:
-        company, open_here = self._store.company, (tasks.c.project == saved.project.slug, tasks.c.next_actor.is_not(None))
+        company, open_here = (
+            self._store.company,
+            (tasks.c.project == saved.project.slug, tasks.c.next_actor.is_not(None)),
+        )
         for cell in company.cells:
             allowed = placement.allowed_agents(saved.project, cell, company)
             differs = tasks.c.allowed_agents.is_distinct_from(allowed or None)
@@ -78,13 +83,17 @@ class Consumers:
             change.task.landing.revert_sha = reverted.revert_sha
             change.record("revert", reverted.revert_sha)
 
-    async def on_pull_request_opened(self, tx: Transaction, event: Event, opened: project.PullRequestOpened) -> None:
+    async def on_pull_request_opened(
+        self, tx: Transaction, event: Event, opened: project.PullRequestOpened
+    ) -> None:
         async with self._store.locked(tx, opened.task_id, SYSTEM_CALLER) as change:
             if change.task.pr_url != opened.url:
                 change.task.pr_number, change.task.pr_url = opened.number, opened.url
                 change.record("pull_request", opened.url)
 
-    async def on_pull_request_faulted(self, tx: Transaction, event: Event, faulted: project.PullRequestFaulted) -> None:
+    async def on_pull_request_faulted(
+        self, tx: Transaction, event: Event, faulted: project.PullRequestFaulted
+    ) -> None:
         async with self._store.locked(tx, faulted.task_id, SYSTEM_CALLER) as change:
             task, issues = change.task, faulted.issues[: detours.MOST_ISSUES]
             if task.status in lc.APPROVING:
@@ -95,7 +104,9 @@ class Consumers:
                     detours.tell(task, SYSTEM, issue)
                 change.record("feedback", "\n".join(issues))
 
-    async def on_pull_request_closed(self, tx: Transaction, event: Event, closed: project.PullRequestClosed) -> None:
+    async def on_pull_request_closed(
+        self, tx: Transaction, event: Event, closed: project.PullRequestClosed
+    ) -> None:
         async with self._store.locked(tx, closed.task_id, SYSTEM_CALLER) as change:
             if change.task.status in lc.MOVES["block"].allowed_from:
                 change.task.ClearField("landing")

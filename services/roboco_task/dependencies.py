@@ -36,7 +36,8 @@ async def lock_graph(tx: Transaction) -> None:
 async def refuse_cycle(tx: Transaction, waiter: str, waited: str) -> None:
     if await tx.value(_REACHES, start=task_number(waited), goal=task_number(waiter)):
         raise Invalid(
-            "DEPENDENCY_CYCLE", f"{waited} cannot end before {waiter} does, so both would wait for ever. Leave it out."
+            "DEPENDENCY_CYCLE",
+            f"{waited} cannot end before {waiter} does, so both would wait for ever. Leave it out.",
         )
 
 
@@ -88,7 +89,9 @@ def give_up(change: Change, waited: str, reason: str) -> None:
     task = change.task
     remove_dependencies(task, [waited])
     if task.status in lc.MOVES["block"].allowed_from:
-        detours.block(change, reason, f"Unblock it to go on without {waited}, or cancel it.", pb.Blocker(resolver=task.owner))
+        detours.block(
+            change, reason, f"Unblock it to go on without {waited}, or cancel it.", pb.Blocker(resolver=task.owner)
+        )
     else:
         task.blocker.reason += f" {reason}"
         change.record("dependency_lost", reason)

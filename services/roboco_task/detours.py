@@ -17,7 +17,9 @@ def block(change: Change, reason: str, what_needed: str, blocker: pb.Blocker | N
     task = change.task
     stuck = task.turn.actor if change.caller.role == Role.SYSTEM else change.caller.slug
     task.blocker.CopyFrom(blocker or pb.Blocker())
-    task.blocker.MergeFrom(pb.Blocker(reason=clip(reason, 2000), what_needed=what_needed, raised_by=change.caller.slug))
+    task.blocker.MergeFrom(
+        pb.Blocker(reason=clip(reason, 2000), what_needed=what_needed, raised_by=change.caller.slug)
+    )
     if task.blocker.needs_ceo:
         task.blocker.resolver = CEO
     elif not (task.blocker.blocking_task_id or task.blocker.resolver):
@@ -42,7 +44,11 @@ def escalate(change: Change, reason: str, *, needs_ceo: bool = False) -> None:
     if blocker.resolver == CEO and not needs_ceo:
         raise Refused("ALREADY_ESCALATED", f"The CEO already has the blocker of {task.id}. Stop, and wait.")
     blocker.needs_ceo |= needs_ceo
-    above = change.company.superior_of(blocker.resolver) if blocker.resolver else resolver_for(change, blocker.raised_by)
+    above = (
+        change.company.superior_of(blocker.resolver)
+        if blocker.resolver
+        else resolver_for(change, blocker.raised_by)
+    )
     blocker.resolver = CEO if needs_ceo else above
     change.record("escalate", reason)
 

@@ -31,7 +31,11 @@ class Editing:
         self._company = store.company
 
     async def update_task(self, request: rpc.UpdateTaskRequest, caller: Caller) -> rpc.UpdateTaskResponse:
-        given = {field.name: value for field, value in request.ListFields() if field.name not in ("task_id", "request_id")}
+        given = {
+            field.name: value
+            for field, value in request.ListFields()
+            if field.name not in ("task_id", "request_id")
+        }
         if not given or given.get("title") == "":
             raise Invalid("INVALID_ARGUMENT", "Give at least one field to change. A title cannot be empty.")
         async with self._store.db.transaction() as tx:
@@ -63,10 +67,14 @@ class Editing:
         if task.major and "major" in names and not request.major and Party.CEO not in parties:
             denied.append("major")
         if denied:
-            guidance = "PMs edit the specification, an author its notes, and only the CEO lifts `major`. Leave these out."
+            guidance = (
+                "PMs edit the specification, an author its notes, and only the CEO lifts `major`. Leave these out."
+            )
             raise Denied("NOT_YOUR_FIELD", guidance, denied)
         if task.landing.queued and (request.acceptance_criteria or request.major):
-            raise Refused("LANDING", f"{task.id} is approved, and the merge queue has it. File a new task instead.")
+            raise Refused(
+                "LANDING", f"{task.id} is approved, and the merge queue has it. File a new task instead."
+            )
 
     @staticmethod
     async def _annotate(tx: Transaction, task: pb.Task, notes: str) -> None:
@@ -111,7 +119,9 @@ class Editing:
 
     def _peer_for(self, task: pb.Task) -> Agent | None:
         developers = [] if task.is_parent else self._company.having(Role.DEVELOPER, task.team)
-        peers = [slug for slug in developers if slug != task.assigned_to and slug in (task.allowed_agents or developers)]
+        peers = [
+            slug for slug in developers if slug != task.assigned_to and slug in (task.allowed_agents or developers)
+        ]
         # One who has not yet tried goes first.
         return self._company.agents[min(peers, key=lambda slug: slug in task.participants)] if peers else None
 
@@ -124,7 +134,9 @@ def _finish_edit(change: Change, criteria: list[str], fields: str) -> None:
         task.acceptance_criteria.extend(numbered(criteria))
         for criterion in task.acceptance_criteria:
             criterion.evidence = verdicts.get(criterion.text, "")
-    to_review = criteria and task.work.files and not all(criterion.evidence for criterion in task.acceptance_criteria)
+    to_review = (
+        criteria and task.work.files and not all(criterion.evidence for criterion in task.acceptance_criteria)
+    )
     review = lc.AWAITING_PR if task.is_parent else lc.AWAITING_QA
     returns = task.bookkeeping.return_to
     if to_review:
@@ -140,12 +152,18 @@ def _finish_edit(change: Change, criteria: list[str], fields: str) -> None:
 
 def _require_peer(task: pb.Task, agent: Agent, reason: str, caller: Caller) -> None:
     if task.assigned_to and not reason:
-        raise Invalid("REASON_REQUIRED", f"{task.id} belongs to {task.assigned_to}. Say why it changes hands.", ["reason"])
+        raise Invalid(
+            "REASON_REQUIRED", f"{task.id} belongs to {task.assigned_to}. Say why it changes hands.", ["reason"]
+        )
     if task.blocker.needs_ceo and caller.role != Role.CEO:
         raise Denied("NEEDS_CEO", f"{task.id} waits for the CEO. Stop.")
-    fixed = bool(task.child_counts.ListFields()) or (lc.CLAIMED in task.bookkeeping.stages_reached and not task.is_parent)
+    fixed = bool(task.child_counts.ListFields()) or (
+        lc.CLAIMED in task.bookkeeping.stages_reached and not task.is_parent
+    )
     if fixed and (agent.role in PM_ROLES) != task.is_parent:
-        raise Invalid("NOT_ELIGIBLE", f"{task.id} has begun, and needs a {'PM' if task.is_parent else 'developer'}.")
+        raise Invalid(
+            "NOT_ELIGIBLE", f"{task.id} has begun, and needs a {'PM' if task.is_parent else 'developer'}."
+        )
 
 
 def _hand_over(change: Change, reason: str) -> None:
@@ -153,7 +171,9 @@ def _hand_over(change: Change, reason: str) -> None:
     books.reserved = False
     task.workspace = task.work_session_id = ""
     if reason and lc.CLAIMED in books.stages_reached:
-        detours.tell(task, change.caller.slug, f"Reassigned to you: {reason} Go on from the commits and the checkpoint.")
+        detours.tell(
+            task, change.caller.slug, f"Reassigned to you: {reason} Go on from the commits and the checkpoint."
+        )
     if task.status in lc.BEING_BUILT or (task.status == lc.BLOCKED and books.return_to[-1] in lc.BEING_BUILT):
         task.ClearField("blocker")
         books.ClearField("return_to")

@@ -35,7 +35,9 @@ def verify(change: Change, action: str, work: git.Work, *, trial: bool = False) 
     books.trial_checks = trial
     change.move(action, lc.VERIFYING, work.head_sha)
     change.events.append(
-        ChecksRequested(task=ref_of(task), base_sha=work.base_sha, head_sha=work.head_sha, attempt=books.check_attempt)
+        ChecksRequested(
+            task=ref_of(task), base_sha=work.base_sha, head_sha=work.head_sha, attempt=books.check_attempt
+        )
     )
 
 
@@ -53,7 +55,9 @@ def finish_checks(change: Change, report: git.CheckReport) -> None:
     change.move("checks_fail", lc.IN_PROGRESS, report.summary)
     # The author hears of a red base once, in case its task is to mend it. A second try would only be waste.
     if report.outcome == git.CHECK_OUTCOME_UNKNOWN or (red_base and books.saw_red_base):
-        detours.block_for_ceo(change, report.summary, "Mend the project's checks or its target branch, then unblock.")
+        detours.block_for_ceo(
+            change, report.summary, "Mend the project's checks or its target branch, then unblock."
+        )
     books.saw_red_base |= red_base
 
 
@@ -61,10 +65,18 @@ def give_verdict(change: Change, notes: str, evidence: Sequence[Evidence]) -> No
     task = change.task
     given = {item.id: item.evidence for item in evidence if item.evidence}
     known = {criterion.id for criterion in task.acceptance_criteria}
-    problems = [f"Evidence for criterion {c.id}: {c.text}" for c in task.acceptance_criteria if not given.get(c.id, c.evidence)]
-    problems += [f"There is no criterion {number}: they run from 1 to {len(known)}." for number in given.keys() - known]
+    problems = [
+        f"Evidence for criterion {c.id}: {c.text}"
+        for c in task.acceptance_criteria
+        if not given.get(c.id, c.evidence)
+    ]
+    problems += [
+        f"There is no criterion {number}: they run from 1 to {len(known)}." for number in given.keys() - known
+    ]
     if problems:
-        raise Invalid("MISSING_EVIDENCE", "Give evidence for each criterion. If one does not hold, fail the task.", problems)
+        raise Invalid(
+            "MISSING_EVIDENCE", "Give evidence for each criterion. If one does not hold, fail the task.", problems
+        )
     for criterion in task.acceptance_criteria:
         criterion.evidence = given.get(criterion.id, criterion.evidence)
     task.qa_notes = notes
@@ -97,7 +109,9 @@ def void_verdict(change: Change, work: git.Work, *, slot_taken: bool) -> None:
 def submit_up(change: Change, work: git.Work, notes: str) -> None:
     task = change.task
     if task.child_counts.open:
-        raise Refused("CHILDREN_OPEN", f"{task.id} has open children. Stop: RoboCo submits it once they have ended.")
+        raise Refused(
+            "CHILDREN_OPEN", f"{task.id} has open children. Stop: RoboCo submits it once they have ended."
+        )
     if not task.child_counts.completed:
         raise Refused("NOTHING_BUILT", f"No child of {task.id} has completed. Create one, or cancel the task.")
     take_work(task, work)
@@ -146,5 +160,7 @@ def finish_landing(change: Change, finished: LandingFinished) -> None:
 
 def landing_is_blocked(task: pb.Task) -> bool:
     """Whether the task was approved, and then blocked because it could not land."""
-    approved = task.landing.outcome and task.bookkeeping.return_to and task.bookkeeping.return_to[-1] in lc.APPROVING
+    approved = (
+        task.landing.outcome and task.bookkeeping.return_to and task.bookkeeping.return_to[-1] in lc.APPROVING
+    )
     return bool(approved) and task.status == lc.BLOCKED and task.docs_complete | task.is_parent

@@ -55,7 +55,11 @@ class Filing:
         team = self._company.cell(request.team) if request.team else "" if assignee else caller.cell or ""
         slug = request.project or ((await self._store.get(task.parent_id)).project if task.parent_id else "")
         spans_projects = not slug and assignee is not None and assignee.role == Role.MAIN_PM
-        project = await self._project_or_epic(slug) if spans_projects else await placement.find_project(self._clients, slug)
+        project = (
+            await self._project_or_epic(slug)
+            if spans_projects
+            else await placement.find_project(self._clients, slug)
+        )
         placement.place(task, project, team, assignee, self._company)
         placement.refuse_other_cell(task, caller)
 
@@ -79,9 +83,13 @@ class Filing:
                 parent.record("child_created", f"{task.id}: {task.title}")
                 return tx.answer(rpc.CreateTaskResponse(task=task))
 
-    async def create_initiative(self, request: rpc.CreateInitiativeRequest, caller: Caller) -> rpc.CreateInitiativeResponse:
+    async def create_initiative(
+        self, request: rpc.CreateInitiativeRequest, caller: Caller
+    ) -> rpc.CreateInitiativeResponse:
         projects = {(p := await placement.find_project(self._clients, slug)).slug: p for slug in request.projects}
-        projects = projects or {project.slug: project for project in await placement.active_projects(self._clients)}
+        projects = projects or {
+            project.slug: project for project in await placement.active_projects(self._clients)
+        }
         if not projects:
             raise Invalid("PROJECT_REQUIRED", "An initiative needs a project. Add one with `roboco project add`.")
         first = next(iter(projects.values()))
@@ -145,7 +153,9 @@ class Filing:
     def _require_children(self, change: Change) -> None:
         parent, settings = change.task, change.settings
         if gates.parties_of(parent, change.caller, self._company).isdisjoint((lc.Party.PM, lc.Party.CEO)):
-            raise Denied("NOT_YOUR_TASK", f"Only {parent.owner} and the CEO give {parent.id} children. Ask one of them.")
+            raise Denied(
+                "NOT_YOUR_TASK", f"Only {parent.owner} and the CEO give {parent.id} children. Ask one of them."
+            )
         if not parent.is_parent and (parent.assigned_to or lc.CLAIMED in parent.bookkeeping.stages_reached):
             raise Refused(
                 "WRONG_KIND",
@@ -153,11 +163,17 @@ class Filing:
             )
         if parent.status not in TAKES_CHILDREN:
             status = lc.status_label(parent.status)
-            raise Refused("WRONG_STATUS", f"{parent.id} is {status}, and takes no child now. {parent.turn.description}")
+            raise Refused(
+                "WRONG_STATUS", f"{parent.id} is {status}, and takes no child now. {parent.turn.description}"
+            )
         if parent.depth >= settings.max_task_depth:
-            raise Refused("TOO_DEEP", f"Children go {settings.max_task_depth} levels deep. Add it to a higher task.")
+            raise Refused(
+                "TOO_DEEP", f"Children go {settings.max_task_depth} levels deep. Add it to a higher task."
+            )
         if parent.child_counts.open + turns.ended_children(parent) >= settings.max_children:
-            raise Refused("TOO_MANY_CHILDREN", f"A task has at most {settings.max_children} children. Make them larger.")
+            raise Refused(
+                "TOO_MANY_CHILDREN", f"A task has at most {settings.max_children} children. Make them larger."
+            )
 
     @staticmethod
     def _inherit(task: pb.Task, parent: pb.Task) -> None:

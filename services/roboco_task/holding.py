@@ -53,19 +53,27 @@ class Holding:
             if task.blocker.needs_ceo and caller.role not in (Role.CEO, Role.SYSTEM):
                 raise Denied("NEEDS_CEO", f"Only the CEO can release {task.id}. Stop.")
             if task.blocker.raised_by == SYSTEM and caller.role == Role.DEVELOPER:
-                raise Denied("NEEDS_PM", f"RoboCo blocked {task.id}, and {task.blocker.resolver} releases it. Stop.")
+                raise Denied(
+                    "NEEDS_PM", f"RoboCo blocked {task.id}, and {task.blocker.resolver} releases it. Stop."
+                )
             was_approved = evidence.landing_is_blocked(task)
             await _come_back(tx, change, "unblock", request.resolution)
             if was_approved:
                 evidence.land(change, "land_again", "")
             return tx.answer(rpc.UnblockTaskResponse(task=task))
 
-    async def quarantine_task(self, request: rpc.QuarantineTaskRequest, caller: Caller) -> rpc.QuarantineTaskResponse:
+    async def quarantine_task(
+        self, request: rpc.QuarantineTaskRequest, caller: Caller
+    ) -> rpc.QuarantineTaskResponse:
         async with self._store.changing(request.task_id, caller, "quarantine") as (tx, change):
             task, needed = change.task, "Find the cause, then release it or cancel it."
             task.blocker.CopyFrom(
                 Blocker(
-                    reason=request.reason, what_needed=needed, raised_by=SYSTEM, resolver=CEO, needs_ceo=task.blocker.needs_ceo
+                    reason=request.reason,
+                    what_needed=needed,
+                    raised_by=SYSTEM,
+                    resolver=CEO,
+                    needs_ceo=task.blocker.needs_ceo,
                 )
             )
             task.bookkeeping.return_to.append(task.status)

@@ -18,7 +18,9 @@ async def find_project(clients: Clients, slug: str) -> Project:
     if slug:
         project = (await clients(ProjectServiceStub).GetProject(GetProjectRequest(slug=slug))).project
         if not project.is_active:
-            raise Refused("PROJECT_INACTIVE", f"{project.slug} is deactivated, and takes no new task. Ask the CEO.")
+            raise Refused(
+                "PROJECT_INACTIVE", f"{project.slug} is deactivated, and takes no new task. Ask the CEO."
+            )
         return project
     projects = await active_projects(clients)
     if len(projects) != 1:
@@ -38,9 +40,13 @@ def allowed_agents(project: Project, team: str, company: Company) -> list[str]:
 def place(task: Task, project: Project | None, team: str, assignee: Agent | None, company: Company) -> None:
     """A developer builds a task. A PM splits it, and only the Main PM's can do without a project."""
     if assignee and assignee.role not in (Role.DEVELOPER, *PM_ROLES):
-        raise Invalid("NOT_ELIGIBLE", f"{assignee.slug} is a {assignee.role}. Assign a developer, or a PM to split it.")
+        raise Invalid(
+            "NOT_ELIGIBLE", f"{assignee.slug} is a {assignee.role}. Assign a developer, or a PM to split it."
+        )
     if assignee and team and assignee.team != team:
-        raise Invalid("NOT_ELIGIBLE", f"{assignee.slug} is not in {team}. Leave the team out, or assign one of its own.")
+        raise Invalid(
+            "NOT_ELIGIBLE", f"{assignee.slug} is not in {team}. Leave the team out, or assign one of its own."
+        )
     task.team = assignee.team if assignee else team or company.cell(project.assigned_cell if project else "")
     task.is_parent = assignee is not None and assignee.role in PM_ROLES
     task.assigned_to = assignee.slug if assignee else ""
@@ -58,4 +64,6 @@ def place(task: Task, project: Project | None, team: str, assignee: Agent | None
 
 def refuse_other_cell(task: Task, caller: Caller) -> None:
     if caller.role == Role.CELL_PM and task.team != caller.cell:
-        raise Denied("OTHER_CELL", f"You give work to {caller.cell} alone. Ask the PM of {task.team}, or the Main PM.")
+        raise Denied(
+            "OTHER_CELL", f"You give work to {caller.cell} alone. Ask the PM of {task.team}, or the Main PM."
+        )

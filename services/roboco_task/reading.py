@@ -65,7 +65,9 @@ class Reading:
             query = query.where(matches | (tasks.c.number == int(named[1])) if named else matches)
         found_rows = await self._db.rows(query, before=min(page.before, LARGEST_INTEGER), most=page.limit)
         rows, next_page = page.cut(found_rows, lambda row: row.number, lambda row: len(row.basic))
-        return rpc.ListTasksResponse(tasks=[pb.Task.FromString(row.basic) for row in rows], next_page_token=next_page)
+        return rpc.ListTasksResponse(
+            tasks=[pb.Task.FromString(row.basic) for row in rows], next_page_token=next_page
+        )
 
     async def count_tasks(self, request: rpc.CountTasksRequest, caller: Caller) -> rpc.CountTasksResponse:
         labels = [lc.status_label(status) for status in (*lc.OPEN, *lc.ENDED)]
@@ -78,7 +80,9 @@ class Reading:
             .lateral()
         )
         counted = select(wanted.c.status, func.count(some.c.number)).outerjoin_from(wanted, some, true())
-        return rpc.CountTasksResponse(counts={row[0]: row[1] for row in await self._db.rows(counted.group_by(wanted.c.status))})
+        return rpc.CountTasksResponse(
+            counts={row[0]: row[1] for row in await self._db.rows(counted.group_by(wanted.c.status))}
+        )
 
     def _scope(self, team: str, project: str) -> list[ColumnElement[bool]]:
         scope = [tasks.c.project == plain_name(project)] if project else []
@@ -86,11 +90,16 @@ class Reading:
             scope.append(tasks.c.team == (BOARD if snake_name(team) == BOARD else self._store.company.cell(team)))
         return scope
 
-    async def list_task_history(self, request: rpc.ListTaskHistoryRequest, caller: Caller) -> rpc.ListTaskHistoryResponse:
+    async def list_task_history(
+        self, request: rpc.ListTaskHistoryRequest, caller: Caller
+    ) -> rpc.ListTaskHistoryResponse:
         page = Page.of(request)
         found_rows = await self._db.rows(
             select(history)
-            .where(history.c.task == task_number(request.task_id), history.c.version < min(page.before, LARGEST_INTEGER))
+            .where(
+                history.c.task == task_number(request.task_id),
+                history.c.version < min(page.before, LARGEST_INTEGER),
+            )
             .order_by(history.c.version.desc())
             .limit(page.limit)
         )
@@ -104,7 +113,9 @@ class Reading:
         is_uuid = UUID.fullmatch(request.uuid)
         number = is_uuid and await self._db.value(select(tasks.c.number).where(tasks.c.uuid == request.uuid))
         if not number:
-            raise NotFound("UNKNOWN_TASK", f"No task has the UUID {request.uuid[:40]}. List the tasks to see their ids.")
+            raise NotFound(
+                "UNKNOWN_TASK", f"No task has the UUID {request.uuid[:40]}. List the tasks to see their ids."
+            )
         return rpc.ResolveTaskResponse(task_id=task_id(number))
 
     async def wait_for_task(self, request: rpc.WaitForTaskRequest, caller: Caller) -> rpc.WaitForTaskResponse:

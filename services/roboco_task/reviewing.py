@@ -71,7 +71,9 @@ class Reviewing:
                     evidence.land(change, "complete", request.notes)
             return tx.answer(rpc.CompleteTaskResponse(task=change.task))
 
-    async def request_changes(self, request: rpc.RequestChangesRequest, caller: Caller) -> rpc.RequestChangesResponse:
+    async def request_changes(
+        self, request: rpc.RequestChangesRequest, caller: Caller
+    ) -> rpc.RequestChangesResponse:
         async with self._store.changing(request.task_id, caller, "request_changes") as (tx, change):
             detours.send_back(change, "request_changes", request.issues)
             return tx.answer(rpc.RequestChangesResponse(task=change.task))
@@ -109,7 +111,9 @@ class Reviewing:
         """The task, and what its author has committed since the review."""
         task = await self._store.get(name)
         gates.require(action, task, caller, self._store.company)
-        return task, await self._workspaces.read(task, "" if task.is_parent else task.assigned_to, task.submitted_sha)
+        return task, await self._workspaces.read(
+            task, "" if task.is_parent else task.assigned_to, task.submitted_sha
+        )
 
 
 async def _verdict_holds(tx: Transaction, change: Change, seen: Task, authored: ReadWorkResponse) -> bool:

@@ -101,7 +101,9 @@ class Store:
             await self.save(tx, change)
 
     @asynccontextmanager
-    async def changing(self, name: str, caller: Caller, action: str = "") -> AsyncIterator[tuple[Transaction, Change]]:
+    async def changing(
+        self, name: str, caller: Caller, action: str = ""
+    ) -> AsyncIterator[tuple[Transaction, Change]]:
         """One task in a transaction of its own. With `action`, only if the table allows the caller that move."""
         async with self.db.transaction() as tx, self.locked(tx, name, caller) as change:
             if action:

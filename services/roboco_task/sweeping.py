@@ -25,7 +25,9 @@ class Sweeping:
         self._clock = store.process.clock
 
     async def sweep(self) -> float | None:
-        due = select(tasks.c.number).where(tasks.c.due_at <= self._clock.now()).order_by(tasks.c.due_at).limit(BATCH)
+        due = (
+            select(tasks.c.number).where(tasks.c.due_at <= self._clock.now()).order_by(tasks.c.due_at).limit(BATCH)
+        )
         for number in await self._store.db.values(due):
             task = await self._store.get(task_id(number))
             if turns.owes_git_work(task):
@@ -34,13 +36,15 @@ class Sweeping:
                 async with self._store.changing(task.id, SYSTEM_CALLER) as (_, change):
                     _escalate(change)
         soonest = await self._store.db.value(select(func.min(tasks.c.due_at)))
-        return soonest and (soonest - self._clock.now()).total_seconds()
+        return float((soonest - self._clock.now()).total_seconds()) if soonest else None
 
     async def follow_roster(self) -> None:
         """Finds the next actor anew for tasks that wait for someone who has left `company.toml`, or has come back."""
         company = self._store.company
         present = ["", *company.agents, *map(lc.developers_of, company.cells)]
-        for number in await self._store.db.values(select(tasks.c.number).where(tasks.c.next_actor.not_in(present))):
+        for number in await self._store.db.values(
+            select(tasks.c.number).where(tasks.c.next_actor.not_in(present))
+        ):
             async with self._store.changing(task_id(number), SYSTEM_CALLER) as (_, change):
                 task = change.task
                 if task.status not in lc.ENDED and turns.turn_of(task, company).actor != task.turn.actor:

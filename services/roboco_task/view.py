@@ -19,7 +19,11 @@ def render_view(task: Task) -> dict[str, str]:
             _section("Related work", _bullets(task.proactive_context)),
         ],
         "plan.md": [task.plan.approach, _bullets(task.plan.sub_tasks)],
-        "journal.md": [task.quick_context, _bullets(f"{note.author}: {note.text}" for note in notes), task.dev_notes],
+        "journal.md": [
+            task.quick_context,
+            _bullets(f"{note.author}: {note.text}" for note in notes),
+            task.dev_notes,
+        ],
         "handoff.md": [task.handoff.text],
     }
     return {name: "\n\n".join(filter(None, parts)) + "\n" for name, parts in files.items() if any(parts)}

@@ -38,7 +38,9 @@ class Workspaces:
         parties = gates.parties_of(task, agent, self._store.company)
         may_open = lc.Party.AUTHOR in parties if agent.role == Role.DEVELOPER else bool(parties)
         if not may_open:
-            raise Denied("NOT_YOUR_TASK", f"You neither build nor review {task.id}. Call roboco_task_scan for yours.")
+            raise Denied(
+                "NOT_YOUR_TASK", f"You neither build nor review {task.id}. Call roboco_task_scan for yours."
+            )
         checkout = await self.prepare(task, agent, min(request.wait_seconds, LONGEST_WAIT))
         return rpc.OpenWorkspaceResponse(task=task, checkout=checkout)
 
@@ -71,7 +73,9 @@ class Workspaces:
         """What is at HEAD of the agent's checkout, or with no agent at the tip of a parent's branch."""
         if not task.project:
             return git.ReadWorkResponse()
-        return await self._checkouts.ReadWork(git.ReadWorkRequest(task=ref_of(task), agent=agent, since_sha=since_sha))
+        return await self._checkouts.ReadWork(
+            git.ReadWorkRequest(task=ref_of(task), agent=agent, since_sha=since_sha)
+        )
 
     async def merge_dependency(self, task: Task, sha: str) -> list[str]:
         """The files that conflict."""

@@ -288,6 +288,7 @@ class ReadWorkResponse(_message.Message):
     UNTRACKED_FILES_FIELD_NUMBER: _builtins.int
     CHANGED_OUTSIDE_DOCS_FIELD_NUMBER: _builtins.int
     NEEDS_CEO_FIELD_NUMBER: _builtins.int
+    UNTRACKED_DOCS_FIELD_NUMBER: _builtins.int
     needs_ceo: _builtins.bool
     """Whether landing on the target needs the CEO: it is protected, and the project does not auto-merge."""
     @_builtins.property
@@ -304,6 +305,10 @@ class ReadWorkResponse(_message.Message):
     def changed_outside_docs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files outside the project's doc globs that differ between `since_sha` and the head."""
 
+    @_builtins.property
+    def untracked_docs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Untracked files that match the project's doc globs."""
+
     def __init__(
         self,
         *,
@@ -312,10 +317,11 @@ class ReadWorkResponse(_message.Message):
         untracked_files: _abc.Iterable[_builtins.str] | None = ...,
         changed_outside_docs: _abc.Iterable[_builtins.str] | None = ...,
         needs_ceo: _builtins.bool = ...,
+        untracked_docs: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["work", b"work"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_outside_docs", b"changed_outside_docs", "needs_ceo", b"needs_ceo", "uncommitted_files", b"uncommitted_files", "untracked_files", b"untracked_files", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_outside_docs", b"changed_outside_docs", "needs_ceo", b"needs_ceo", "uncommitted_files", b"uncommitted_files", "untracked_docs", b"untracked_docs", "untracked_files", b"untracked_files", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -260,6 +260,7 @@ class Task(_message.Message):
     REWORK_ROUNDS_FIELD_NUMBER: _builtins.int
     PARTICIPANTS_FIELD_NUMBER: _builtins.int
     BRANCH_REASON_FIELD_NUMBER: _builtins.int
+    PROJECT_CELL_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     ORIGINAL_REQUEST_FIELD_NUMBER: _builtins.int
     ACCEPTANCE_CRITERIA_FIELD_NUMBER: _builtins.int
@@ -323,6 +324,8 @@ class Task(_message.Message):
     rework_rounds: _builtins.int
     """Rejections by QA, the PM and the merge queue since the CEO last released the task."""
     branch_reason: Global___BranchReason.ValueType
+    project_cell: _builtins.str
+    """The cell that the project belongs to."""
     description: _builtins.str
     original_request: _builtins.str
     """The words of the CEO's request, which travel down to every child."""
@@ -443,6 +446,7 @@ class Task(_message.Message):
         rework_rounds: _builtins.int = ...,
         participants: _abc.Iterable[_builtins.str] | None = ...,
         branch_reason: Global___BranchReason.ValueType = ...,
+        project_cell: _builtins.str = ...,
         description: _builtins.str = ...,
         original_request: _builtins.str = ...,
         acceptance_criteria: _abc.Iterable[Global___Criterion] | None = ...,
@@ -481,7 +485,7 @@ class Task(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["blocker", b"blocker", "bookkeeping", b"bookkeeping", "checks", b"checks", "child_counts", b"child_counts", "create_time", b"create_time", "deadline", b"deadline", "end_time", b"end_time", "feedback", b"feedback", "handoff", b"handoff", "landing", b"landing", "plan", b"plan", "turn", b"turn", "update_time", b"update_time", "work", b"work"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acceptance_criteria", b"acceptance_criteria", "advances", b"advances", "allowed_agents", b"allowed_agents", "approvals", b"approvals", "assigned_to", b"assigned_to", "auditor_notes", b"auditor_notes", "blocker", b"blocker", "bookkeeping", b"bookkeeping", "branch_name", b"branch_name", "branch_reason", b"branch_reason", "cancel_reason", b"cancel_reason", "checkpoints", b"checkpoints", "checks", b"checks", "child_counts", b"child_counts", "create_time", b"create_time", "created_by", b"created_by", "deadline", b"deadline", "dependencies", b"dependencies", "depth", b"depth", "description", b"description", "dev_notes", b"dev_notes", "docs_complete", b"docs_complete", "documentation", b"documentation", "end_time", b"end_time", "estimated_complexity", b"estimated_complexity", "feedback", b"feedback", "handoff", b"handoff", "id", b"id", "is_parent", b"is_parent", "landing", b"landing", "lineage", b"lineage", "major", b"major", "original_request", b"original_request", "owner", b"owner", "parent_id", b"parent_id", "participants", b"participants", "plan", b"plan", "pr_number", b"pr_number", "pr_url", b"pr_url", "priority", b"priority", "proactive_context", b"proactive_context", "progress_updates", b"progress_updates", "project", b"project", "projects", b"projects", "qa_notes", b"qa_notes", "quick_context", b"quick_context", "rework_rounds", b"rework_rounds", "source_url", b"source_url", "status", b"status", "submitted_sha", b"submitted_sha", "task_type", b"task_type", "team", b"team", "title", b"title", "turn", b"turn", "update_time", b"update_time", "uuid", b"uuid", "version", b"version", "work", b"work", "work_session_id", b"work_session_id", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acceptance_criteria", b"acceptance_criteria", "advances", b"advances", "allowed_agents", b"allowed_agents", "approvals", b"approvals", "assigned_to", b"assigned_to", "auditor_notes", b"auditor_notes", "blocker", b"blocker", "bookkeeping", b"bookkeeping", "branch_name", b"branch_name", "branch_reason", b"branch_reason", "cancel_reason", b"cancel_reason", "checkpoints", b"checkpoints", "checks", b"checks", "child_counts", b"child_counts", "create_time", b"create_time", "created_by", b"created_by", "deadline", b"deadline", "dependencies", b"dependencies", "depth", b"depth", "description", b"description", "dev_notes", b"dev_notes", "docs_complete", b"docs_complete", "documentation", b"documentation", "end_time", b"end_time", "estimated_complexity", b"estimated_complexity", "feedback", b"feedback", "handoff", b"handoff", "id", b"id", "is_parent", b"is_parent", "landing", b"landing", "lineage", b"lineage", "major", b"major", "original_request", b"original_request", "owner", b"owner", "parent_id", b"parent_id", "participants", b"participants", "plan", b"plan", "pr_number", b"pr_number", "pr_url", b"pr_url", "priority", b"priority", "proactive_context", b"proactive_context", "progress_updates", b"progress_updates", "project", b"project", "project_cell", b"project_cell", "projects", b"projects", "qa_notes", b"qa_notes", "quick_context", b"quick_context", "rework_rounds", b"rework_rounds", "source_url", b"source_url", "status", b"status", "submitted_sha", b"submitted_sha", "task_type", b"task_type", "team", b"team", "title", b"title", "turn", b"turn", "update_time", b"update_time", "uuid", b"uuid", "version", b"version", "work", b"work", "work_session_id", b"work_session_id", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -520,17 +524,21 @@ class Dependency(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     MET_FIELD_NUMBER: _builtins.int
+    SHA_TO_MERGE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     met: _builtins.bool
+    sha_to_merge: _builtins.str
+    """The dependency has completed, and this commit has yet to be merged into the dependent's base."""
     def __init__(
         self,
         *,
         task_id: _builtins.str = ...,
         met: _builtins.bool = ...,
+        sha_to_merge: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["met", b"met", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["met", b"met", "sha_to_merge", b"sha_to_merge", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
