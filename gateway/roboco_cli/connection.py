@@ -58,14 +58,23 @@ def run_connected(command: Coroutine[Any, Any, None]) -> None:
     asyncio.run(run())
 
 
-async def pages(method: Callable[[Any], Awaitable[Any]], request: Any, field: str, limit: int = 0) -> list[Any]:
-    """The items of a paged list: up to `limit`, or all of them."""
+async def pages(
+    method: Callable[[Any], Awaitable[Any]],
+    request: Any,
+    field: str,
+    limit: int = 0,
+    until: Callable[[Any], bool] = lambda _: False,
+) -> list[Any]:
+    """The items of a paged list: up to `limit` or all of them, and none from the first that `until` accepts."""
     items: list[Any] = []
     request.page_token = ""
     while True:
         request.page_size = min(limit - len(items), LARGEST_SIZE) if limit else LARGEST_SIZE
         response = await method(request)
-        items += getattr(response, field)
+        for item in getattr(response, field):
+            if until(item):
+                return items
+            items.append(item)
         if not response.next_page_token or 0 < limit <= len(items):
             return items
         request.page_token = response.next_page_token

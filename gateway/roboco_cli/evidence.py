@@ -66,7 +66,7 @@ def _draw_saved(saves: list[pb.SavedWork]) -> Part:
 
 
 async def saved(
-    task_id: Annotated[str, typer.Argument(metavar="[ID]", help="Default: every task.")] = "",
+    task_id: Annotated[str, typer.Argument(metavar="ID", help="Default: every task.", show_default=False)] = "",
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:

@@ -44,6 +44,45 @@ PROJECT = {
     "show": "projects:show",
     "edit": "projects:edit",
 }
+INBOX = {
+    "list": "inbox:list_items",
+    "show": "inbox:show",
+    "ack": "inbox:acknowledge",
+    "approve": "inbox:approve",
+    "reject": "inbox:reject",
+}
+AGENT = {
+    "list": "agents:list_agents",
+    "logs": "agents:logs",
+    "steer": "agents:steer",
+    "spawn": "agents:spawn",
+    "stop": "agents:stop",
+    "restart": "agents:restart",
+}
+CHANNEL = {"list": "channels:list_channels", "read": "channels:read", "search": "channels:search"}
+JOURNAL = {"list": "journals:list_entries", "search": "journals:search"}
+BUDGET = {"list": "costs:budgets", "raise": "costs:raise_budget"}
+FLAGS = {
+    "list": "flags:list_flags",
+    "show": "flags:show",
+    "ack": "flags:acknowledge",
+    "dismiss": "flags:dismiss",
+    "investigate": "flags:investigate",
+}
+AUDIT = {
+    "list": "audits:list_audits",
+    "show": "audits:show_audit",
+    "request": "audits:request_audit",
+    "spot-check": "audits:spot_check",
+    "spot-checks": "audits:list_spot_checks",
+}
+TRAIL = {"list": "audits:trail", "watch": "audits:watch_trail", "verify": "audits:verify_trail"}
+HEALTH = {
+    "list": "health:list_services",
+    "parked": "health:parked",
+    "replay": "health:replay",
+    "discard": "health:discard",
+}
 TOKENS = {"list": "tokens:list_tokens", "revoke": "tokens:revoke"}
 
 SECTIONS: dict[str, dict[str, tuple[Target, str]]] = {
@@ -51,13 +90,34 @@ SECTIONS: dict[str, dict[str, tuple[Target, str]]] = {
         "demo": ("demo:demo", "Watch a sample task reach a merged commit, with a scripted model."),
         "up": ("stack:up", "Run the company, until Ctrl-C."),
         "status": ("status:status", "Say whether the company is ready, and where it listens."),
+        "open": ("browser:open_dashboard", "Open the dashboard, logged in."),
     },
     "Work": {
+        "inbox": (INBOX, "See and settle all that needs you."),
         "project": (PROJECT, "Add and edit the repositories that the company works on."),
         "task": (TASK, "File, follow, approve and verify tasks."),
         "initiative": ("filing:initiative", "Ask for something large, for the PMs to plan and split."),
     },
+    "Agents": {
+        "agent": (AGENT, "List, follow, steer, start and stop agents."),
+        "pause": ("agents:pause", "Start no more runs, of one agent or of all."),
+        "resume": ("agents:resume", "Let one agent or all go on."),
+        "say": ("channels:say", "Post in a channel."),
+        "notify": ("inbox:notify", "Send agents a formal notice."),
+        "channel": (CHANNEL, "Read and search the channels."),
+        "journal": (JOURNAL, "Read and search the journals."),
+        "board": ({"meeting": "agents:meeting"}, "Call a meeting of the Board."),
+    },
+    "Money and audit": {
+        "runs": ("costs:runs", "List runs, with the reason, outcome and cost of each."),
+        "costs": ("costs:costs", "Show the spending by day, agent, team and task."),
+        "budget": (BUDGET, "Show and raise the budgets."),
+        "flags": (FLAGS, "Review what the audit has flagged."),
+        "audit": (AUDIT, "Ask for audits, and read their reports."),
+        "trail": (TRAIL, "Search, follow and verify all that happened."),
+    },
     "Look after": {
+        "health": (HEALTH, "Show each service's health, and its parked events."),
         "doctor": ("stack:doctor", "Try all that the company needs, and name each fix."),
         "backup": ("stack:backup", "Save the company to a file."),
         "restore": ("stack:restore", "Bring a company back from a backup."),
@@ -76,7 +136,7 @@ def load(name: str, target: Target, summary: str = "") -> Any:
     module, function = target.split(":")
     command = getattr(import_module(f"roboco_cli.{module}"), function)
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(name)(blocking(command) if iscoroutinefunction(command) else command)
+    app.command(name, cls=Command)(blocking(command) if iscoroutinefunction(command) else command)
     return get_command(app)
 
 
@@ -88,6 +148,13 @@ def blocking(command: Callable[..., Any]) -> Callable[..., None]:
         run_connected(command(**options))
 
     return run
+
+
+class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """`TITLE`, where Typer would write `{TITLE}`, and no hidden argument."""
+        shown = [param for param in self.params if not getattr(param, "hidden", False)]
+        return ["[OPTIONS]", *(piece.strip("{}") for param in shown for piece in param.get_usage_pieces(ctx))]
 
 
 class Group(TyperGroup):

@@ -19,6 +19,8 @@ Limit = Annotated[
 ]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return at once, while the work goes on.")]
 TaskId = Annotated[str, typer.Argument(metavar="ID", help="TASK-7, 7 or a UUID.")]
+Number = Annotated[int, typer.Argument(metavar="N", min=1, max=2**62, help="Its number in the list.")]
+Query = Annotated[str, typer.Argument(metavar="WORDS", help='Words, "a phrase", -excluded and OR.')]
 AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="A slug such as be-dev-1.")]
 OfTask = Annotated[str, typer.Option("--task", metavar="ID", help="Only of this task.")]
 OfAgent = Annotated[str, typer.Option("--agent", metavar="AGENT", help="Only of this agent.")]

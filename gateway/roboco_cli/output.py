@@ -17,6 +17,7 @@ from rich.text import Text
 
 from roboco_cli.connection import pages
 from roboco_cli.text import one_line, plain, relative
+from roboco_common.errors import Unavailable
 from roboco_common.protodata import moment, to_data
 
 WATCH_SECONDS = 1.0
@@ -26,8 +27,8 @@ PIPE_WIDTH = 1_000_000
 
 COLOURS = {
     "green": "completed done passed merged active serving closed resolved",
-    "yellow": "awaiting_ceo_approval needs_revision paused waiting warning medium p1 half_open",
-    "red": "blocked quarantined failed crashed stuck quit_early over_budget critical high p0 down",
+    "yellow": "awaiting_ceo_approval needs_revision paused waiting warning p1 half_open",
+    "red": "blocked quarantined failed crashed stuck quit_early over_budget critical concern p0 down",
     "dim": "cancelled offline backlog dismissed",
 }
 STYLES = {word: colour for colour, words in COLOURS.items() for word in words.split()}
@@ -57,16 +58,23 @@ def _text(cell: Cell, clean: Callable[[str], str]) -> Text:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], empty: str = "") -> Part:
-    """A header that ends in `*` marks a column that gives way in a narrow terminal, and `>` one of numbers."""
+    """A header that ends in `*` marks a column that gives way in a narrow terminal, and `>` one of numbers.
+
+    A column with nothing in it is left out.
+    """
+    lines = [[_text(cell, one_line) for cell in row] for row in rows]
+    if not lines:
+        return styled(empty) if empty else None
+    filled = [index for index in range(len(headers)) if any(line[index] for line in lines)]
     grid = Table(box=None, pad_edge=False, header_style="dim")
-    for header in headers:
+    for header in (headers[index] for index in filled):
         justify: Any = "right" if header.endswith(">") else "left"
         grid.add_column(
             header.rstrip("*>").upper(), justify=justify, no_wrap=not header.endswith("*"), overflow="fold"
         )
-    for row in rows:
-        grid.add_row(*(_text(cell, one_line) for cell in row))
-    return grid if grid.row_count else styled(empty) if empty else None
+    for line in lines:
+        grid.add_row(*(line[index] for index in filled))
+    return grid
 
 
 def fields(values: Mapping[str, Cell]) -> Part:
@@ -125,25 +133,36 @@ def report(value: Any, as_json: bool, *parts: Part) -> None:
 
 async def present(
     fetch: Callable[[], Awaitable[T]], draw: Callable[[T], Part], as_json: bool, watch: bool = False
-) -> None:
+) -> T:
     """Prints what `fetch` returns. Under `watch`, again at each change: in place, or as one line of JSON."""
     value = await fetch()
     if not watch:
-        print_json(value) if as_json else show(draw(value))
-    elif console().is_terminal and not as_json:
+        report(value, as_json, None if as_json else draw(value))
+        return value
+    if console().is_terminal and not as_json:
         from rich.live import Live
 
         with Live(page(draw(value)), console=console(), auto_refresh=False) as live:
             while True:
-                await asyncio.sleep(WATCH_SECONDS)
-                live.update(page(draw(await fetch())) or Text(), refresh=True)
-    else:
-        while True:
-            print_json(value, indent=None) if as_json else show(draw(value))
-            shown = value
-            while value == shown:
-                await asyncio.sleep(WATCH_SECONDS)
-                value = await fetch()
+                live.update(page(draw(await refetch(fetch))) or Text(), refresh=True)
+    while True:
+        print_json(value, indent=None) if as_json else show(draw(value))
+        shown = value
+        while value == shown:
+            value = await refetch(fetch)
+
+
+async def refetch(fetch: Callable[[], Awaitable[T]]) -> T:
+    """The next look of a watch, which outlasts a service's restart."""
+    warned = False
+    while True:
+        await asyncio.sleep(WATCH_SECONDS)
+        try:
+            return await fetch()
+        except Unavailable as error:
+            if not warned:
+                warn(f"{error} The watch goes on.")
+            warned = True
 
 
 async def listing(

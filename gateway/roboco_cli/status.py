@@ -53,9 +53,10 @@ async def _read_status() -> dict[str, Any]:
     home = Home.locate()
     endpoints = home.read_endpoints()
     if down := await components_down(endpoints):
-        raise SetupError(
+        raise Unavailable(
+            "NOT_READY",
             f"The company in {home.path} is not ready. These do not serve: {', '.join(down)}. "
-            "Start it with `roboco up`. If that is running, wait, or read its output."
+            "Start it with `roboco up`. If that is running, wait, or read its output.",
         )
     answer = await call(OrchestratorServiceStub).GetStatus(pb.GetStatusRequest())
     return asdict(endpoints) | to_data(answer, defaults=True)

@@ -17,6 +17,16 @@ def one_line(text: str) -> str:
     return " ".join(plain(text).split())
 
 
+def shortened(text: str, most: int, hint: str) -> str:
+    return text if len(text) <= most else f"{text[:most]}… {hint}"
+
+
+def clock(time: datetime) -> str:
+    """In the user's time zone, with the date unless it is today's."""
+    local = time.astimezone()
+    return f"{local:%H:%M:%S}" if local.date() == datetime.now().astimezone().date() else f"{local:%Y-%m-%d %H:%M}"
+
+
 def usd(amount: float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
