@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo up stack test lint proto migration lock setup
+.PHONY: demo up stack test lint proto docs migration lock setup
 
 demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 	@$(BIN)/roboco demo
@@ -21,9 +21,13 @@ lint: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
 	$(BIN)/python proto/generate.py --check
+	$(BIN)/python docs/generate.py --check
 
 proto: $(READY)  ## Regenerate the stubs
 	$(BIN)/python proto/generate.py
+
+docs: $(READY)  ## Regenerate the parts of the docs that come from the code
+	$(BIN)/python docs/generate.py
 
 migration: $(READY)  ## make migration SERVICE=task MESSAGE="add deadlines"
 	$(BIN)/python -m roboco_bootstrap.revise "$(SERVICE)" "$(MESSAGE)"

@@ -1,8 +1,10 @@
 """Settings of the stack itself: where it stores, listens and sandboxes."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
+
+from roboco_common.company import Snake
 
 
 class CoreSettings(BaseModel):
@@ -19,6 +21,6 @@ class CoreSettings(BaseModel):
     mcp_port: int = Field(7421, ge=0, le=65535, description="The MCP gateway. 0 picks a free port.")
     grpc_port: int = Field(7422, ge=0, le=65535, description="The first gRPC port. 0 picks free ports.")
     calls_per_minute: int = Field(1200, ge=0, description="For each agent. 0 lifts the limit.")
-    sandbox: Literal["bubblewrap", "none"] = Field(
+    sandbox: Annotated[Literal["bubblewrap", "none"], Snake] = Field(
         "bubblewrap", description="`none` runs the code that agents write with all of your rights."
     )
