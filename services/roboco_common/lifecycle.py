@@ -137,7 +137,7 @@ PAPERWORK = ("plan", "progress", "handoff")
 
 
 def tool_for(action: str) -> str:
-    return f"roboco_task_{action}"
+    return "roboco_task_create_handoff" if action == "handoff" else f"roboco_task_{action}"
 
 
 def is_turn_of(task: pb.Task, slug: str, role: Role, cell: str | None) -> bool:

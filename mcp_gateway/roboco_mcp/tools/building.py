@@ -1,0 +1,120 @@
+"""Tools for a task's author, from the claim to the submission, and for anyone who is blocked."""
+
+from contextlib import suppress
+from typing import Any
+
+from roboco.project.v1.checkout_pb2 import Checkout
+from roboco.project.v1.project_pb2 import GetProjectRequest
+from roboco.project.v1.work_pb2 import CHECK_OUTCOME_FAILED
+from roboco.task.v1 import task_service_pb2 as pb
+from roboco.task.v1.task_pb2 import Task
+from roboco_common.errors import Refused
+from roboco_common.lifecycle import IN_PROGRESS, VERIFYING
+from roboco_mcp.arguments import read_notes
+from roboco_mcp.replies import Reply, rejection
+from roboco_mcp.tasks import checks_of, move, present, settled, specification, standing, task_reply
+from roboco_mcp.tool import Arg, Call
+from roboco_mcp.tools.projects import context
+
+
+async def workspace(call: Call, task: Task, checkout: Checkout | None = None) -> dict[str, Any]:
+    """The caller's checkout. A run has its own task's already, and gets another's with its next run."""
+    if not task.project or (call.caller.run_id and task.id != call.caller.task_id):
+        return {}
+    if call.caller.run_id and task.assigned_to == call.caller.slug and task.workspace:
+        return {"workspace": task.workspace}
+    if not (checkout and checkout.ready):
+        try:
+            opened = await call.send(pb.OpenWorkspaceRequest(task_id=task.id, wait_seconds=call.patience))
+        except Refused as refusal:
+            # The move was made, so this must not read as its refusal.
+            return {"remarks": [f"You have no checkout. {refusal}"]}
+        checkout = opened.checkout
+    if not (checkout and checkout.ready):
+        return {"remarks": ["Your checkout is still being prepared. Call roboco_task_claim again for its path."]}
+    return {"workspace": checkout.path, "branch": checkout.branch, "remarks": list(checkout.remarks)}
+
+
+async def claim(call: Call, request: pb.ClaimTaskRequest) -> Reply:
+    claimed = await call.send(request)
+    task, project = claimed.task, None
+    if task.project:
+        with suppress(Refused):
+            project = context((await call.send(GetProjectRequest(slug=task.project))).project)
+    place = await workspace(call, task, claimed.checkout)
+    view = specification(task) | standing(task)
+    return task_reply(call, task, view, **place, project=project, related=list(task.proactive_context))
+
+
+async def take_up(call: Call, request: Any) -> Reply:
+    task = (await call.send(request)).task
+    return task_reply(call, task, **standing(task), **await workspace(call, task))
+
+
+async def submit(call: Call, request: Any) -> Reply:
+    submitted = await call.send(request)
+    task = await settled(call, submitted.task, call.patience)
+    left_out = present(untracked_files=list(getattr(submitted, "untracked_files", ())))
+    if task.status == IN_PROGRESS and task.checks.outcome == CHECK_OUTCOME_FAILED:
+        failure = Refused("CHECKS_FAILED", "Fix the cause, commit, and submit again.", [task.checks.summary])
+        back = {"id": task.id, "status": "in_progress"}
+        return rejection(failure, task=back, failed=checks_of(task.checks).get("failed", []), **left_out)
+    return task_reply(call, task, checks=task.status != VERIFYING and checks_of(task.checks), **left_out)
+
+
+TOOLS = [
+    move(
+        pb.ClaimTaskRequest,
+        "Takes a pending task, or a review that is your turn. Replies with the criteria and your checkout.",
+        run=claim,
+    ),
+    move(
+        pb.PlanTaskRequest,
+        "Records your plan, which a task needs before it starts. Pass start=true to start in the same call.",
+        "approach",
+        "sub_tasks",
+        "start",
+    ),
+    move(pb.StartTaskRequest, "Starts a planned task, or its revision after a rejection.", run=take_up),
+    move(pb.ReportProgressRequest, "On a long task, notes what is done and what is next.", "update"),
+    move(
+        pb.SubmitVerificationRequest,
+        "Runs the project's checks on your HEAD in a clean checkout, and hands nothing over.",
+        run=submit,
+    ),
+    move(
+        pb.SubmitQaRequest,
+        "Submits your committed HEAD. RoboCo runs the checks: a failure comes back with its output, "
+        "and a pass goes to QA and ends your run. Leave out only what you wrote earlier.",
+        run=submit,
+        dev_notes="For QA: what changed, and how you tested it",
+        handoff=Arg("For the documenter: what users must know", read=read_notes),
+        journal="Two entries: a decision with its reason, and a lesson",
+    ),
+    move(
+        pb.SaveHandoffRequest,
+        "Writes or replaces the handoff for the documenter, until the docs are done.",
+        handoff=Arg(read=read_notes),
+    ),
+    move(
+        pb.PauseTaskRequest,
+        "Sets your task aside for a more urgent one. It stays yours.",
+        checkpoint=Arg("Where you are, and what is next", read=read_notes),
+    ),
+    move(pb.ResumeTaskRequest, "Takes up your paused task. Replies with its checkpoint.", run=take_up),
+    move(pb.UnclaimTaskRequest, "Gives back a task that you cannot do. Its commits are kept.", "reason"),
+    move(
+        pb.BlockTaskRequest,
+        "For when you cannot go on without someone else. Tells whoever is above you, and ends your run.",
+        "reason",
+        "what_needed",
+        "who_can_help",
+        blocking_task_id="Unblocks when this task completes",
+    ),
+    move(
+        pb.UnblockTaskRequest,
+        "Returns a blocked task to where it was.",
+        resolution="The answer, shown to whoever was blocked",
+    ),
+    move(pb.EscalateTaskRequest, "Passes a blocked task one level up: cell PM, Main PM, CEO.", "reason"),
+]
