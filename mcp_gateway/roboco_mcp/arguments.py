@@ -133,12 +133,6 @@ def _read_object(known: Mapping[str, Argument], value: Any) -> dict[str, Any]:
     return read_arguments(value, known)
 
 
-def _read_choice(choices: Collection[str], value: Any) -> str:
-    if (choice := snake_name(read_text(value))) not in choices:
-        raise problem(f"{choice[:60]!r} is no choice. {did_you_mean(choice, choices)}")
-    return choice
-
-
 TEXT = Argument({"type": "string"}, read_text)
 FLAG = Argument({"type": "boolean"}, read_flag)
 INTEGER = Argument({"type": "integer"}, read_integer)
@@ -151,10 +145,6 @@ SCALARS = {
     Field.CPPTYPE_INT64: INTEGER,
     Field.CPPTYPE_DOUBLE: NUMBER,
 }
-
-
-def choice(*choices: str) -> Argument:
-    return Argument({"enum": list(choices)}, partial(_read_choice, choices))
 
 
 def argument_for(field: Any) -> Argument:

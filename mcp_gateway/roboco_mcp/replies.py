@@ -1,7 +1,9 @@
 """What a model gets back: one JSON object that is short, and ends with the next step."""
 
+from time import gmtime, strftime
 from typing import Any
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from pydantic_core import to_json
 
 from roboco_common.errors import Denied, Exhausted, Internal, Refused, Unavailable
@@ -21,6 +23,14 @@ def reply(status: str, guidance: str = "Go on with your work.", step: str = CONT
 def rejection(refusal: Refused, **data: Any) -> Reply:
     step = STEP_AFTER.get(type(refusal), "FIX")
     return reply("rejected", refusal.guidance, step, reason=refusal.reason, missing=refusal.missing, **data)
+
+
+def present(**data: Any) -> dict[str, Any]:
+    return {name: value for name, value in data.items() if value}
+
+
+def minute(time: Timestamp) -> str:
+    return strftime("%Y-%m-%dT%H:%MZ", gmtime(time.seconds))
 
 
 def fits(answer: Reply) -> bool:

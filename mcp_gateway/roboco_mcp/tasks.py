@@ -13,12 +13,8 @@ from roboco_common.errors import Refused
 from roboco_common.guidance import STOP, next_step
 from roboco_common.lifecycle import status_label, tool_for
 from roboco_common.protodata import enum_label, to_data
-from roboco_mcp.replies import CONTINUE, Reply, reply
+from roboco_mcp.replies import CONTINUE, Reply, present, reply
 from roboco_mcp.tool import Arg, Call, Handler, Tool, method_of
-
-
-def present(**data: Any) -> dict[str, Any]:
-    return {name: value for name, value in data.items() if value}
 
 
 def brief(task: Task) -> dict[str, Any]:

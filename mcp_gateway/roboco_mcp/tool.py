@@ -12,12 +12,14 @@ from roboco_common.company import Company, Role
 from roboco_common.identity import Caller
 from roboco_common.protodata import to_data
 from roboco_common.rpc.contract import roles_for
-from roboco_mcp.arguments import TEXT, Argument, Reader, argument_for
+from roboco_mcp.arguments import Argument, Reader, Schema, argument_for, problem
 from roboco_mcp.replies import Reply, fits, reply
 
 # Claude Code gives up on a call after 60 s, unless its server has a `timeout`, as a run's has.
 RUN_PATIENCE, PERSON_PATIENCE = 300, 25
 PAGE_SIZE = 20
+# Those who build make most of the runs, so their lists leave out the filters that they seldom need.
+OVERSEERS = frozenset(Role) - {Role.DEVELOPER, Role.QA, Role.DOCUMENTER}
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ class Arg:
     read: Reader | None = None
     required: bool | None = None
     shown_to: Collection[Role] | None = None
-    # Lists it as plain text, where its choices would cost more tokens than they teach.
-    loose: bool = False
+    # Listed in place of the field's own, where that would cost more tokens than it teaches.
+    schema: Schema | None = None
 
 
 @cache
@@ -79,7 +81,7 @@ class Tool:
         argument = arg.kind or argument_for(self.field_of(name))
         self.arguments[name] = replace(
             argument,
-            schema=(TEXT if arg.loose else argument).schema | ({"description": arg.help} if arg.help else {}),
+            schema=(arg.schema or argument.schema) | ({"description": arg.help} if arg.help else {}),
             read=arg.read or argument.read,
             required=argument.required if arg.required is None else arg.required,
             shown_to=arg.shown_to,
@@ -109,6 +111,15 @@ class Tool:
         if required := [name for name, argument in shown.items() if argument.required]:
             schema["required"] = required
         return {"name": self.name, "description": self.description, "inputSchema": schema}
+
+
+def like(request: Message, other: Message) -> Message:
+    """Another kind of request with the same filters, for a tool that stands for two RPCs."""
+    for field, value in request.ListFields():
+        if field.name not in other.DESCRIPTOR.fields_by_name:
+            raise problem(f"{field.name} does not go with the other arguments. Leave it out.")
+        setattr(other, field.name, value)
+    return other
 
 
 def answers(status: str, guidance: str = "Go on with your work.") -> Handler:

@@ -2,7 +2,18 @@
 
 from roboco_common.company import Role
 from roboco_mcp.tool import Tool
-from roboco_mcp.tools import agents, building, finding, managing, projects, reviewing
+from roboco_mcp.tools import (
+    agents,
+    audits,
+    building,
+    finding,
+    journals,
+    managing,
+    messages,
+    notifications,
+    projects,
+    reviewing,
+)
 
 GROUPS = {
     "Finding work": finding.TOOLS,
@@ -10,7 +21,11 @@ GROUPS = {
     "Reviewing": reviewing.TOOLS,
     "Managing": managing.TOOLS,
     "Projects": projects.TOOLS,
-    "Waiting": agents.TOOLS,
+    "Messages": messages.TOOLS,
+    "Notifications": notifications.TOOLS,
+    "Journals": journals.TOOLS,
+    "Agents and money": agents.TOOLS,
+    "Audit": audits.TOOLS,
 }
 TOOLS = {tool.name: tool for group in GROUPS.values() for tool in group}
 

@@ -11,8 +11,8 @@ from roboco.task.v1.task_pb2 import Task
 from roboco_common.errors import Refused
 from roboco_common.lifecycle import IN_PROGRESS, VERIFYING
 from roboco_mcp.arguments import read_notes
-from roboco_mcp.replies import Reply, rejection
-from roboco_mcp.tasks import checks_of, move, present, settled, specification, standing, task_reply
+from roboco_mcp.replies import Reply, present, rejection
+from roboco_mcp.tasks import checks_of, move, settled, specification, standing, task_reply
 from roboco_mcp.tool import Arg, Call
 from roboco_mcp.tools.projects import context
 

@@ -2,17 +2,14 @@
 
 from roboco.project.v1.evidence_pb2 import GetDiffRequest, GetReceiptRequest
 from roboco.task.v1 import task_service_pb2 as pb
-from roboco_common.company import Role
 from roboco_common.errors import did_you_mean
 from roboco_common.guidance import next_step
 from roboco_common.protodata import to_data
 from roboco_mcp.arguments import INTEGER, TEXT, problem
 from roboco_mcp.replies import Reply, as_text, excerpt, fits, reply
 from roboco_mcp.tasks import brief, record, task_reply
-from roboco_mcp.tool import Arg, Call, Tool, pages
+from roboco_mcp.tool import OVERSEERS, Arg, Call, Tool, pages
 
-MAKERS = (Role.DEVELOPER, Role.QA, Role.DOCUMENTER)
-OVERSEERS = [role for role in Role if role not in MAKERS]
 SHOWN_BY_SCAN = 5
 
 
@@ -84,7 +81,7 @@ TOOLS = [
         "team",
         "open_only",
         "page_token",
-        status=Arg("Such as blocked", field="statuses", loose=True),
+        status=Arg("Such as blocked", field="statuses", schema=TEXT.schema),
         project=Arg(shown_to=OVERSEERS),
         parent_id=Arg(shown_to=OVERSEERS),
         next_actor=Arg(shown_to=OVERSEERS),

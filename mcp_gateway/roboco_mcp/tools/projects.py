@@ -6,8 +6,8 @@ from roboco.project.v1 import evidence_pb2 as evidence
 from roboco.project.v1 import project_pb2 as pb
 from roboco_common.company import Role
 from roboco_common.protodata import to_data
-from roboco_mcp.replies import Reply, reply
-from roboco_mcp.tasks import checks_of, present
+from roboco_mcp.replies import Reply, present, reply
+from roboco_mcp.tasks import checks_of
 from roboco_mcp.tool import Arg, Call, Tool, answers, pages
 
 COMMANDS = tuple(f"{name}_command" for name in ("setup", "test", "lint", "typecheck", "build", "format"))
