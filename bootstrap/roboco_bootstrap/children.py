@@ -22,8 +22,15 @@ exec 3<&0 </dev/null
 exec "$@" 3<&-
 """
 
+# -P keeps the modules of the user's working folder from standing in for ours.
+PYTHON = (sys.executable, "-P", "-m")
+
 Command = Sequence[str | Path]
 Process = asyncio.subprocess.Process
+
+
+class Busy(SetupError):
+    """Another process holds the lock."""
 
 
 @asynccontextmanager
@@ -108,7 +115,7 @@ async def locked(path: Path, *, patience: float | None = None, busy: str = "") -
                 while not try_lock(file.fileno()):
                     await asyncio.sleep(0.05)
         except TimeoutError:
-            raise SetupError(busy) from None
+            raise Busy(busy) from None
         yield file.fileno()
 
 
@@ -126,7 +133,9 @@ def reserved_port(port: int = 0, *, host: str = "127.0.0.1", setting: str = "the
 
     Linux lets a server bind a port that another socket holds without listening, if both set SO_REUSEADDR.
     """
-    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as holder:
+    with socket.socket() as holder:
+        # It stays reserved when this process replaces itself with the supervisor.
+        holder.set_inheritable(True)
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             holder.bind((host, port))
@@ -140,9 +149,3 @@ def reserved_port(port: int = 0, *, host: str = "127.0.0.1", setting: str = "the
         if sys.platform != "linux":
             holder.close()
         yield port
-
-
-def listening(port: int, host: str = "127.0.0.1") -> bool:
-    with suppress(OSError), socket.create_connection((host, port), timeout=1):
-        return True
-    return False

@@ -10,8 +10,8 @@ from importlib import import_module
 
 from roboco_bootstrap.company import load_company
 from roboco_bootstrap.programs import program
+from roboco_bootstrap.supervisor import report_ready, reporting_errors
 from roboco_common.clock import Clock
-from roboco_common.errors import SetupError
 from roboco_common.home import SERVICES, Home
 from roboco_common.logs import start_logging
 from roboco_common.process import Process
@@ -19,8 +19,6 @@ from roboco_common.settings import Settings, load_settings
 from roboco_common.telemetry import telemetry
 
 COMPONENTS = (*SERVICES, "mcp", "gateway")
-# EX_CONFIG: starting again would not help.
-BAD_SETUP = 78
 
 
 @asynccontextmanager
@@ -43,6 +41,7 @@ async def run(names: Sequence[str]) -> None:
         async with hosting(names, home, settings, Clock()):
             # What start-up made lives for good, so the collector need not walk it again.
             gc.freeze()
+            report_ready()
             await stopping.wait()
 
 
@@ -50,11 +49,8 @@ def main() -> None:
     names = sys.argv[1:]
     if not names or not set(names) <= set(COMPONENTS):
         sys.exit(f"Name one or more of: {', '.join(COMPONENTS)}")
-    try:
+    with reporting_errors():
         asyncio.run(run(names))
-    except SetupError as error:
-        print(error, file=sys.stderr)
-        sys.exit(BAD_SETUP)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,12 @@
 """Gives each service its role and schema, and brings the schema to its newest Alembic revision."""
 
 import secrets
-from importlib.util import find_spec
-from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-import asyncpg
-
-from roboco_common.home import SERVICES, Home, write_private
-
-PACKAGES = {service: f"roboco_{service}" for service in SERVICES} | {"bus": "roboco_common.bus"}
-
-
-def migrations_of(schema: str) -> Path:
-    spec = find_spec(PACKAGES[schema])
-    assert spec and spec.origin
-    return Path(spec.origin).with_name("migrations")
-
-
-def revisions_of(schema: str) -> list[str]:
-    """Revisions are numbered files, so that being up to date can be seen without importing Alembic."""
-    return sorted(path.name.partition("_")[0] for path in migrations_of(schema).glob("[0-9]*.py"))
+from roboco_bootstrap import backup
+from roboco_bootstrap.schemas import PACKAGES, Connection, connected, refuse_newer, revisions_in, revisions_of
+from roboco_common.errors import SetupError
+from roboco_common.home import Home, write_private
 
 
 def write_credentials(admin_url: str, home: Home) -> None:
@@ -38,23 +24,33 @@ def write_credentials(admin_url: str, home: Home) -> None:
             write_private(home.database_url_file(schema), url)
 
 
-async def migrate(admin_url: str, home: Home) -> None:
-    """Safe to repeat, and quick when nothing is behind."""
-    write_credentials(admin_url, home)
-    admin = await asyncpg.connect(admin_url)
-    try:
+async def migrate(admin_url: str, home: Home, *, may_change: bool = True) -> None:
+    """Safe to repeat, and quick when nothing is behind. Loads a restored backup first, if one waits in the home."""
+    async with connected(admin_url) as admin:
+        await admin.execute("SELECT pg_advisory_lock(hashtext('roboco migrations'))")
+        found = await revisions_in(admin)
+        refuse_newer(found, "The database")
+        restoring = may_change and backup.begin_loading(home, database_is_empty=not found)
+        write_credentials(admin_url, home)
         for schema in PACKAGES:
-            url = home.database_url(schema)
-            await provide(admin, schema, url)
-            if await _revision(admin, schema) != revisions_of(schema)[-1]:
-                from roboco_bootstrap.revise import upgrade
+            await provide(admin, schema, home.database_url(schema))
+        if restoring:
+            await backup.load(home, [schema for schema in PACKAGES if schema not in found])
+            found = await revisions_in(admin)
+        behind = [schema for schema in PACKAGES if found.get(schema) != revisions_of(schema)[-1]]
+        if behind and not may_change:
+            raise SetupError(
+                f"The schemas of {', '.join(behind)} are not ready. Run `roboco-bootstrap --db-only`."
+            )
+        if found.keys() & behind:
+            await backup.before_migration(home, admin_url, found)
+        for schema in behind:
+            from roboco_bootstrap.revise import upgrade
 
-                await upgrade(schema, url)
-    finally:
-        await admin.close()
+            await upgrade(schema, home.database_url(schema))
 
 
-async def provide(admin: "asyncpg.Connection[asyncpg.Record]", schema: str, url: str) -> None:
+async def provide(admin: Connection, schema: str, url: str) -> None:
     statements = await admin.fetchval(
         """
         SELECT concat_ws('; ',
@@ -69,11 +65,3 @@ async def provide(admin: "asyncpg.Connection[asyncpg.Record]", schema: str, url:
         urlsplit(url).password,
     )
     await admin.execute(statements)
-
-
-async def _revision(admin: "asyncpg.Connection[asyncpg.Record]", schema: str) -> str | None:
-    try:
-        revision: str | None = await admin.fetchval(f"SELECT version_num FROM {schema}.alembic_version")
-    except asyncpg.UndefinedTableError:
-        return None
-    return revision

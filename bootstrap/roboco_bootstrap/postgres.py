@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from roboco_bootstrap.children import Process, child, last_words, locked, reserved_port, run, stop, until_ready
 from roboco_bootstrap.programs import program
@@ -16,7 +17,6 @@ from roboco_common.home import write_private
 
 ADMIN = DATABASE = "roboco"
 TUNING = {
-    "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "max_connections": "200",
     "shared_buffers": "64MB",
@@ -46,9 +46,14 @@ class Postgres:
     folder: Path
     port: int
     password: str
+    bind: str
+    # A PEM file with a private key and its certificate, and the authority that signed it.
+    tls: tuple[Path, Path] | None
 
     @classmethod
-    def at(cls, folder: Path, port: int) -> "Postgres":
+    def at(
+        cls, folder: Path, port: int, bind: str = "127.0.0.1", tls: tuple[Path, Path] | None = None
+    ) -> "Postgres":
         kept = folder / "password"
         if not kept.exists():
             if (folder / "data").exists():
@@ -56,14 +61,15 @@ class Postgres:
                     f"The database's password is missing from {kept}. Put it back, or restore a backup."
                 )
             write_private(kept, secrets.token_hex(24))
-        return cls(folder.absolute(), port, kept.read_text().strip())
+        return cls(folder.absolute(), port, kept.read_text().strip(), bind, tls)
 
     @property
     def url(self) -> str:
-        return f"postgresql://{ADMIN}:{self.password}@127.0.0.1:{self.port}/{DATABASE}"
+        security = f"verify-full&sslrootcert={quote(str(self.tls[1]))}" if self.tls else "disable"
+        return f"postgresql://{ADMIN}:{self.password}@127.0.0.1:{self.port}/{DATABASE}?sslmode={security}"
 
     @asynccontextmanager
-    async def running(self, **settings: str) -> AsyncIterator[Process]:
+    async def running(self) -> AsyncIterator[Process]:
         """Yields once the server accepts connections."""
         data, log = self.folder / "data", self.folder / "postgres.log"
         busy = f"Another Postgres is using {data}. Stop the RoboCo that started it."
@@ -75,7 +81,11 @@ class Postgres:
             pid_file.unlink(missing_ok=True)
             if log.exists() and log.stat().st_size > LOG_LIMIT:
                 log.replace(log.with_suffix(".old"))
-            options = [f"--{key}={value}" for key, value in {**TUNING, "port": self.port, **settings}.items()]
+            settings = {**TUNING, "port": self.port, "listen_addresses": self.bind}
+            if self.tls:
+                settings |= {"ssl": "on", "ssl_key_file": self.tls[0], "ssl_cert_file": self.tls[0]}
+            write_private(data / "pg_hba.conf", f"{'hostssl' if self.tls else 'host'} all all all scram-sha-256\n")
+            options = [f"--{key}={value}" for key, value in settings.items()]
             command = [*await _unprivileged("postgres"), "-D", data, *options]
             async with child(command, log=log, env={}, holding=[lock], farewell="INT") as process:
                 if not await until_ready(process, lambda: _status(pid_file)[7:8] == ["ready"]):

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from roboco_bootstrap.children import locked, run
+from roboco_bootstrap.children import PYTHON, locked, run
 from roboco_common.home import cache_folder
 
 
@@ -29,7 +29,7 @@ PACKAGES = {
     "bwrap": Package("bubblewrap", ("bubblewrap",), prefer_system=True),
     "gitea": Package("gitea", ("gitea",)),
     "grpcurl": Package("grpcurl", ("grpcurl",)),
-    "jaeger": Package("jaeger", ("jaeger",)),
+    "jaeger-all-in-one": Package("jaeger", ("jaeger",)),
     "docker-compose": Package("docker-compose", ("docker-compose",)),
 }
 
@@ -43,7 +43,7 @@ async def program(name: str, *, system: bool = True) -> Path:
     async def install(prefix: Path, lock: int) -> None:
         # In a process of its own, so that the solver's memory is given back.
         await run(
-            [sys.executable, "-P", "-m", __name__, prefix, *package.specs],
+            [*PYTHON, __name__, prefix, *package.specs],
             log=prefix / "install.log",
             holding=[lock],
             failure=f"Could not install {name} from conda-forge. Check the network and the disk, then try again.",

@@ -15,8 +15,9 @@ from alembic.config import Config
 from sqlalchemy import Connection, NullPool
 from sqlalchemy.ext.asyncio import create_async_engine
 
-from roboco_bootstrap.migrate import PACKAGES, migrations_of, provide, revisions_of, write_credentials
+from roboco_bootstrap.migrate import provide, write_credentials
 from roboco_bootstrap.postgres import embedded_postgres
+from roboco_bootstrap.schemas import PACKAGES, migrations_of, revisions_of
 from roboco_common.home import Home
 
 T = TypeVar("T")

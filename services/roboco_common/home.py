@@ -19,6 +19,8 @@ class Endpoints:
     grpc: dict[str, str]
     mcp_url: str
     dashboard_url: str
+    # The file of the certificate that gRPC clients must trust, if the services speak TLS.
+    tls_authority: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,24 @@ class Home:
     @property
     def signing_key_file(self) -> Path:
         return self.secrets / "signing.key"
+
+    @property
+    def kafka_password_file(self) -> Path:
+        return self.secrets / "kafka.password"
+
+    @property
+    def tls_authority_file(self) -> Path:
+        return self.secrets / "tls" / "authority.pem"
+
+    @property
+    def tls_server_file(self) -> Path:
+        """The servers' private key, then their certificate."""
+        return self.secrets / "tls" / "server.pem"
+
+    @property
+    def lock_file(self) -> Path:
+        """Held by whatever runs the company."""
+        return self.path / "lock"
 
     def database_url_file(self, schema: str) -> Path:
         return self.secrets / f"{schema}.database"

@@ -14,7 +14,8 @@ from google.protobuf.message_factory import GetMessageClass
 
 from roboco_bootstrap.children import reserved_port
 from roboco_bootstrap.host import hosting
-from roboco_bootstrap.migrate import PACKAGES, migrate
+from roboco_bootstrap.migrate import migrate
+from roboco_bootstrap.schemas import PACKAGES
 from roboco_common.clock import Clock
 from roboco_common.errors import Refused
 from roboco_common.home import SERVICES, Endpoints, Home

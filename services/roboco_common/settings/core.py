@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr
 
 from roboco_common.company import Snake
 
@@ -11,6 +11,15 @@ class CoreSettings(BaseModel):
     database_url: str | None = Field(None, description="An admin URL of your own Postgres. Unset: embedded.")
     database_pool: int = Field(4, ge=1, description="Pooled connections for each service.")
     kafka: str | None = Field(None, description="Kafka bootstrap servers. Unset: events go through Postgres.")
+    kafka_user: str = Field("roboco", description="The SASL user, if there is a password.")
+    kafka_password: SecretStr | None = Field(None, description="Unset: the full stack's own, or else no login.")
+    kafka_mechanism: Literal["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"] = Field(
+        "SCRAM-SHA-256", description="The SASL mechanism."
+    )
+    tls: bool = Field(False, description="Encrypts gRPC, Kafka and RoboCo's own Postgres.")
+    addresses: dict[str, str] = Field(
+        {}, description="Set by the compose file: where one container finds each service, `mcp` and `postgres`."
+    )
     host: str = Field("127.0.0.1", description="The address that servers bind.")
     http_port: int = Field(7420, ge=0, le=65535, description="The dashboard. 0 picks a free port.")
     public_url: str | None = Field(

@@ -1,0 +1,74 @@
+"""Finds a home's database, and starts it if it is RoboCo's own and nothing else has."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from roboco_bootstrap.children import Busy, locked, reserved_port
+from roboco_bootstrap.postgres import Postgres
+from roboco_common.errors import SetupError
+from roboco_common.home import Home, write_private
+from roboco_common.settings import Settings
+
+# The name under which the home keeps the admin URL of RoboCo's own Postgres, as the host reaches it.
+ADMIN = "admin"
+
+
+def owning(home: Home, patience: float = 2) -> AbstractAsyncContextManager[int]:
+    """One company for each home. The patience covers the processes of one that has just been killed."""
+    return locked(
+        home.lock_file,
+        patience=patience,
+        busy=f"A company is already running in {home.path}. See it with `roboco status`, "
+        "or give a second one its own ROBOCO_HOME and ports.",
+    )
+
+
+def tls_files(home: Home, settings: Settings) -> tuple[Path, Path] | None:
+    """The servers' key and certificate, and their authority. They are made if the home has none."""
+    if not settings.tls:
+        return None
+    from roboco_bootstrap.certificates import ensure_certificates
+
+    ensure_certificates(home)
+    return home.tls_server_file, home.tls_authority_file
+
+
+def own_postgres(home: Home, settings: Settings, port: int) -> Postgres:
+    """The embedded server, for a caller that owns the home."""
+    folder = home.path / "postgres"
+    if not folder.exists() and home.database_url_file("task").exists():
+        raise SetupError(
+            f"The company in {home.path} keeps its data in another Postgres. Start it as you did before: with "
+            "database_url set, or with the full stack. To move the data here, restore a backup into an empty home."
+        )
+    postgres = Postgres.at(folder, port, tls=tls_files(home, settings))
+    write_private(home.database_url_file(ADMIN), postgres.url)
+    return postgres
+
+
+def running_url(home: Home, settings: Settings) -> str:
+    """The admin URL of a database that somebody else runs."""
+    if settings.database_url:
+        return settings.database_url
+    url = urlsplit(home.database_url(ADMIN))
+    login, _, address = url.netloc.rpartition("@")
+    return url._replace(netloc=f"{login}@{settings.addresses.get('postgres', address)}").geturl()
+
+
+@asynccontextmanager
+async def reachable(home: Home, settings: Settings) -> AsyncIterator[tuple[str, bool]]:
+    """The admin URL, and whether the company is running."""
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(owning(home, patience=0))
+            running = False
+        except Busy:
+            running = True
+        if running or settings.database_url:
+            yield running_url(home, settings), running
+        else:
+            postgres = own_postgres(home, settings, stack.enter_context(reserved_port()))
+            await stack.enter_async_context(postgres.running())
+            yield postgres.url, False
