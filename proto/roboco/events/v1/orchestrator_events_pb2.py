@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from roboco.orchestrator.v1 import run_pb2 as roboco_dot_orchestrator_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*roboco/events/v1/orchestrator_events.proto\x12\x10roboco.events.v1\x1a roboco/orchestrator/v1/run.proto\"6\n\nRunStarted\x12(\n\x03run\x18\x01 \x01(\x0b\x32\x1b.roboco.orchestrator.v1.Run\"4\n\x08RunEnded\x12(\n\x03run\x18\x01 \x01(\x0b\x32\x1b.roboco.orchestrator.v1.Run\"M\n\x0bWaitStarted\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12/\n\x04wait\x18\x02 \x01(\x0b\x32!.roboco.orchestrator.v1.AgentWait\"\x1a\n\tWaitEnded\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x1e\n\rAgentWentIdle\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"8\n\nHoldPlaced\x12*\n\x04hold\x18\x01 \x01(\x0b\x32\x1c.roboco.orchestrator.v1.Hold\"8\n\nHoldLifted\x12*\n\x04hold\x18\x01 \x01(\x0b\x32\x1c.roboco.orchestrator.v1.Hold\"N\n\x0b\x41lertRaised\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x12\n\nrecipients\x18\x04 \x03(\t\"2\n\x0c\x42udgetRaised\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x11\n\tlimit_usd\x18\x02 \x01(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*roboco/events/v1/orchestrator_events.proto\x12\x10roboco.events.v1\x1a roboco/orchestrator/v1/run.proto\"6\n\nRunStarted\x12(\n\x03run\x18\x01 \x01(\x0b\x32\x1b.roboco.orchestrator.v1.Run\"4\n\x08RunEnded\x12(\n\x03run\x18\x01 \x01(\x0b\x32\x1b.roboco.orchestrator.v1.Run\"U\n\x11\x41gentStateChanged\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x31\n\x05state\x18\x02 \x01(\x0e\x32\".roboco.orchestrator.v1.AgentState\"M\n\x0bWaitStarted\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12/\n\x04wait\x18\x02 \x01(\x0b\x32!.roboco.orchestrator.v1.AgentWait\"\x1a\n\tWaitEnded\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x1e\n\rAgentWentIdle\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"8\n\nHoldPlaced\x12*\n\x04hold\x18\x01 \x01(\x0b\x32\x1c.roboco.orchestrator.v1.Hold\"8\n\nHoldLifted\x12*\n\x04hold\x18\x01 \x01(\x0b\x32\x1c.roboco.orchestrator.v1.Hold\"N\n\x0b\x41lertRaised\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x12\n\nrecipients\x18\x04 \x03(\t\"2\n\x0c\x42udgetRaised\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x11\n\tlimit_usd\x18\x02 \x01(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,18 +36,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNSTARTED']._serialized_end=152
   _globals['_RUNENDED']._serialized_start=154
   _globals['_RUNENDED']._serialized_end=206
-  _globals['_WAITSTARTED']._serialized_start=208
-  _globals['_WAITSTARTED']._serialized_end=285
-  _globals['_WAITENDED']._serialized_start=287
-  _globals['_WAITENDED']._serialized_end=313
-  _globals['_AGENTWENTIDLE']._serialized_start=315
-  _globals['_AGENTWENTIDLE']._serialized_end=345
-  _globals['_HOLDPLACED']._serialized_start=347
-  _globals['_HOLDPLACED']._serialized_end=403
-  _globals['_HOLDLIFTED']._serialized_start=405
-  _globals['_HOLDLIFTED']._serialized_end=461
-  _globals['_ALERTRAISED']._serialized_start=463
-  _globals['_ALERTRAISED']._serialized_end=541
-  _globals['_BUDGETRAISED']._serialized_start=543
-  _globals['_BUDGETRAISED']._serialized_end=593
+  _globals['_AGENTSTATECHANGED']._serialized_start=208
+  _globals['_AGENTSTATECHANGED']._serialized_end=293
+  _globals['_WAITSTARTED']._serialized_start=295
+  _globals['_WAITSTARTED']._serialized_end=372
+  _globals['_WAITENDED']._serialized_start=374
+  _globals['_WAITENDED']._serialized_end=400
+  _globals['_AGENTWENTIDLE']._serialized_start=402
+  _globals['_AGENTWENTIDLE']._serialized_end=432
+  _globals['_HOLDPLACED']._serialized_start=434
+  _globals['_HOLDPLACED']._serialized_end=490
+  _globals['_HOLDLIFTED']._serialized_start=492
+  _globals['_HOLDLIFTED']._serialized_end=548
+  _globals['_ALERTRAISED']._serialized_start=550
+  _globals['_ALERTRAISED']._serialized_end=628
+  _globals['_BUDGETRAISED']._serialized_start=630
+  _globals['_BUDGETRAISED']._serialized_end=680
 # @@protoc_insertion_point(module_scope)

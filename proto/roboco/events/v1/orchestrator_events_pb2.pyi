@@ -62,6 +62,30 @@ class RunEnded(_message.Message):
 Global___RunEnded: _TypeAlias = RunEnded  # noqa: Y015
 
 @_typing.final
+class AgentStateChanged(_message.Message):
+    """A live run's agent became active, idle or waiting_short."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    state: _run_pb2.AgentState.ValueType
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        state: _run_pb2.AgentState.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentStateChanged: _TypeAlias = AgentStateChanged  # noqa: Y015
+
+@_typing.final
 class WaitStarted(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -95,10 +95,10 @@ class OrchestratorServiceStub:
                 request_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ListRunsRequest.SerializeToString,
                 response_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ListRunsResponse.FromString,
                 _registered_method=True)
-        self.ReadTranscript = channel.unary_unary(
-                '/roboco.orchestrator.v1.OrchestratorService/ReadTranscript',
-                request_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ReadTranscriptRequest.SerializeToString,
-                response_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ReadTranscriptResponse.FromString,
+        self.GetTranscript = channel.unary_unary(
+                '/roboco.orchestrator.v1.OrchestratorService/GetTranscript',
+                request_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTranscriptRequest.SerializeToString,
+                response_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTranscriptResponse.FromString,
                 _registered_method=True)
         self.GetCosts = channel.unary_unary(
                 '/roboco.orchestrator.v1.OrchestratorService/GetCosts',
@@ -202,7 +202,7 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def ReadTranscript(self, request, context):
+    def GetTranscript(self, request, context):
         """A run's transcript, oldest first. To follow it, call again with `after` and `wait_seconds`.
         An unknown run, or an agent that has never run: NOT_FOUND.
         """
@@ -286,10 +286,10 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     request_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ListRunsRequest.FromString,
                     response_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ListRunsResponse.SerializeToString,
             ),
-            'ReadTranscript': grpc.unary_unary_rpc_method_handler(
-                    servicer.ReadTranscript,
-                    request_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ReadTranscriptRequest.FromString,
-                    response_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ReadTranscriptResponse.SerializeToString,
+            'GetTranscript': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTranscript,
+                    request_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTranscriptRequest.FromString,
+                    response_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTranscriptResponse.SerializeToString,
             ),
             'GetCosts': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCosts,
@@ -638,7 +638,7 @@ class OrchestratorService:
             _registered_method=True)
 
     @staticmethod
-    def ReadTranscript(request,
+    def GetTranscript(request,
             target,
             options=(),
             channel_credentials=None,
@@ -651,9 +651,9 @@ class OrchestratorService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/roboco.orchestrator.v1.OrchestratorService/ReadTranscript',
-            roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ReadTranscriptRequest.SerializeToString,
-            roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.ReadTranscriptResponse.FromString,
+            '/roboco.orchestrator.v1.OrchestratorService/GetTranscript',
+            roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTranscriptRequest.SerializeToString,
+            roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTranscriptResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,7 +44,7 @@ class OrchestratorServiceStub:
     """Ends the caller's run. While the run's task is still the caller's turn: FAILED_PRECONDITION."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.ListRunsRequest, _orchestrator_pb2.ListRunsResponse]
     """Newest first."""
-    ReadTranscript: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.ReadTranscriptRequest, _orchestrator_pb2.ReadTranscriptResponse]
+    GetTranscript: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.GetTranscriptRequest, _orchestrator_pb2.GetTranscriptResponse]
     """A run's transcript, oldest first. To follow it, call again with `after` and `wait_seconds`.
     An unknown run, or an agent that has never run: NOT_FOUND.
     """
@@ -156,11 +156,11 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         """Newest first."""
 
     @_abc_1.abstractmethod
-    def ReadTranscript(
+    def GetTranscript(
         self,
-        request: _orchestrator_pb2.ReadTranscriptRequest,
-        context: _aio.ServicerContext[_orchestrator_pb2.ReadTranscriptRequest, _abc.Awaitable[_orchestrator_pb2.ReadTranscriptResponse]],
-    ) -> _abc.Awaitable[_orchestrator_pb2.ReadTranscriptResponse]:
+        request: _orchestrator_pb2.GetTranscriptRequest,
+        context: _aio.ServicerContext[_orchestrator_pb2.GetTranscriptRequest, _abc.Awaitable[_orchestrator_pb2.GetTranscriptResponse]],
+    ) -> _abc.Awaitable[_orchestrator_pb2.GetTranscriptResponse]:
         """A run's transcript, oldest first. To follow it, call again with `after` and `wait_seconds`.
         An unknown run, or an agent that has never run: NOT_FOUND.
         """
