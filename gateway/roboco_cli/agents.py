@@ -120,10 +120,10 @@ async def logs(
 ) -> None:
     """Print a run's transcript, with secrets masked."""
     names_run = agent.strip().lower().removeprefix("run").lstrip("-_ #").isdigit()
-    request = pb.ReadTranscriptRequest(**{"run_id" if names_run else "agent": agent}, after=-tail)  # type: ignore[arg-type]
+    request = pb.GetTranscriptRequest(**{"run_id" if names_run else "agent": agent}, after=-tail)  # type: ignore[arg-type]
     gathered: list[run_pb2.TranscriptEntry] = []
     while True:
-        found = await call(OrchestratorServiceStub).ReadTranscript(request)
+        found = await call(OrchestratorServiceStub).GetTranscript(request)
         for entry in found.entries:
             if not as_json:
                 show(
@@ -136,7 +136,7 @@ async def logs(
         if found.finished or not (found.entries or watch):
             break
         after = found.entries[-1].number if found.entries else max(request.after, 0)
-        request = pb.ReadTranscriptRequest(run_id=found.run.id, after=after, wait_seconds=WAIT_SECONDS * watch)
+        request = pb.GetTranscriptRequest(run_id=found.run.id, after=after, wait_seconds=WAIT_SECONDS * watch)
     run = found.run
     outcome = enum_label(run_pb2.Outcome, run.outcome) or "still running"
     if not (as_json and watch):

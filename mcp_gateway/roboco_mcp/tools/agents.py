@@ -57,7 +57,7 @@ async def steer(call: Call, request: pb.SteerAgentRequest) -> Reply:
     return reply("sent", "The agent gets it with its next tool result, or is started for it.")
 
 
-async def transcript(call: Call, request: pb.ReadTranscriptRequest) -> Reply:
+async def transcript(call: Call, request: pb.GetTranscriptRequest) -> Reply:
     request.after = call.arguments.get("after", -NEWEST_ENTRIES)
     found = await call.send(request)
     entries = [present(number=e.number, kind=e.kind, tool=e.tool, text=e.text) for e in found.entries]
@@ -160,7 +160,7 @@ TOOLS = [
     ),
     Tool(
         "roboco_agent_transcript",
-        pb.ReadTranscriptRequest,
+        pb.GetTranscriptRequest,
         transcript,
         "What an agent said and did in a run, redacted.",
         "agent",
