@@ -11,6 +11,9 @@ demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 up: $(READY)  ## Run your own company
 	@$(BIN)/roboco up
 
+stack: $(READY)  ## The compose file's processes, on Kafka, without Docker
+	@$(BIN)/python -m roboco_bootstrap.stack deploy/compose.yaml $(if $(REPLICAS),deploy/replicas.yaml)
+
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile
 

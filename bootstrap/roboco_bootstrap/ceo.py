@@ -9,7 +9,8 @@ from roboco_common.rpc.client import Clients
 
 @asynccontextmanager
 async def as_ceo(home: Home) -> AsyncIterator[Clients]:
-    clients = Clients(home.read_endpoints().grpc, home.ceo_token_file.read_text)
+    endpoints = home.read_endpoints()
+    clients = Clients(endpoints.grpc, home.ceo_token_file.read_text, tls=endpoints.tls_authority)
     try:
         yield clients
     finally:

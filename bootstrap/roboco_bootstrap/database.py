@@ -35,15 +35,16 @@ def tls_files(home: Home, settings: Settings) -> tuple[Path, Path] | None:
     return home.tls_server_file, home.tls_authority_file
 
 
-def own_postgres(home: Home, settings: Settings, port: int) -> Postgres:
-    """The embedded server, for a caller that owns the home."""
-    folder = home.path / "postgres"
-    if not folder.exists() and home.database_url_file("task").exists():
+def own_postgres(home: Home, settings: Settings, port: int, volume: Path | None = None) -> Postgres:
+    """RoboCo's own server, for a caller that owns the home. In the full stack, its data is on a volume."""
+    folder = volume or home.path / "postgres"
+    if not (folder / "data").exists() and home.database_url_file("task").exists():
         raise SetupError(
-            f"The company in {home.path} keeps its data in another Postgres. Start it as you did before: with "
-            "database_url set, or with the full stack. To move the data here, restore a backup into an empty home."
+            f"The company in {home.path} has no database in {folder}. Start it as you did before: with "
+            "`roboco up`, with database_url set, or with the full stack. To move it, or to start afresh, "
+            "use an empty home."
         )
-    postgres = Postgres.at(folder, port, tls=tls_files(home, settings))
+    postgres = Postgres.at(folder, port, settings.host if volume else "127.0.0.1", tls_files(home, settings))
     write_private(home.database_url_file(ADMIN), postgres.url)
     return postgres
 

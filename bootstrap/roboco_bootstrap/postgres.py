@@ -54,14 +54,7 @@ class Postgres:
     def at(
         cls, folder: Path, port: int, bind: str = "127.0.0.1", tls: tuple[Path, Path] | None = None
     ) -> "Postgres":
-        kept = folder / "password"
-        if not kept.exists():
-            if (folder / "data").exists():
-                raise SetupError(
-                    f"The database's password is missing from {kept}. Put it back, or restore a backup."
-                )
-            write_private(kept, secrets.token_hex(24))
-        return cls(folder.absolute(), port, kept.read_text().strip(), bind, tls)
+        return cls(folder.absolute(), port, password_of(folder), bind, tls)
 
     @property
     def url(self) -> str:
@@ -119,6 +112,16 @@ class Postgres:
         for command in (initdb, createdb, flush):
             await run(command, log=self.folder / "initdb.log", failure=failure, env={}, holding=[lock])
         draft.rename(data)
+
+
+def password_of(folder: Path) -> str:
+    """A server's password is made once, and lies beside its data."""
+    kept = folder / "password"
+    if not kept.exists():
+        if (folder / "data").exists():
+            raise SetupError(f"The password is missing from {kept}. Put it back, or restore a backup.")
+        write_private(kept, secrets.token_hex(24))
+    return kept.read_text().strip()
 
 
 @asynccontextmanager

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -35,7 +36,7 @@ class Plan:
         return [*PYTHON, "roboco_bootstrap.resident", json.dumps(asdict(self))]
 
 
-def environment_for(components: tuple[str, ...]) -> dict[str, str]:
+def environment_for(components: Sequence[str]) -> dict[str, str]:
     """Only the orchestrator gets the model credential, and nobody the database's admin URL."""
     hidden = ("ROBOCO_DATABASE_URL", *(() if "orchestrator" in components else MODEL_VARIABLES))
     return {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
@@ -47,23 +48,28 @@ async def run_company(home: Home, plan: Plan, supervisor: Supervisor) -> None:
         if plan.postgres_port:
             tls = (home.tls_server_file, home.tls_authority_file) if plan.tls else None
             postgres = Postgres.at(home.path / "postgres", plan.postgres_port, tls=tls)
-            await stack.enter_async_context(supervisor.keeping("Postgres", postgres.running))
+            await stack.enter_async_context(supervisor.keeping({"Postgres": postgres.running}))
         for name, components in PROCESSES.items():
             command = [*PYTHON, "roboco_bootstrap.host", *components]
             start = supervisor.reporting(command, environment_for(components), holding=[plan.lock])
-            await stack.enter_async_context(supervisor.keeping(f"The {name} process", start))
+            await stack.enter_async_context(supervisor.keeping({f"The {name} process": start}))
         await supervisor.until_reported(len(PROCESSES))
-        while not home.ceo_token_file.exists():
-            await asyncio.sleep(0.02)
-        supervisor.ready = True
+        await announce(home, supervisor, plan.agents)
         stack.callback(say, "Stopping. All work is kept.")
-        say(greeting(home, plan.agents))
         if plan.spawn:
             await stack.enter_async_context(child([*PYTHON, "roboco_bootstrap.spawn", *plan.spawn]))
         await asyncio.Event().wait()
 
 
-def greeting(home: Home, agents: bool) -> str:
+async def announce(home: Home, supervisor: Supervisor, agents: bool) -> None:
+    """Ends the start, once the `roboco` command has the token that it needs."""
+    while not home.ceo_token_file.exists():
+        await asyncio.sleep(0.02)
+    supervisor.ready = True
+    say(_greeting(home, agents))
+
+
+def _greeting(home: Home, agents: bool) -> str:
     endpoints = home.read_endpoints()
     lines = [
         "RoboCo is ready. Ctrl-C stops it.",

@@ -56,14 +56,15 @@ class Supervisor:
         await self._reports.readexactly(processes)
 
     @asynccontextmanager
-    async def keeping(self, name: str, start: Start) -> AsyncIterator[None]:
-        """Keeps a process running for as long as the block does."""
-        keeper = asyncio.create_task(self._keep(name, start))
+    async def keeping(self, starts: Mapping[str, Start]) -> AsyncIterator[None]:
+        """Keeps these processes running for as long as the block does. They start and stop together."""
+        keepers = [asyncio.create_task(self._keep(name, start)) for name, start in starts.items()]
         try:
             yield
         finally:
-            keeper.cancel()
-            await asyncio.wait([keeper])
+            for keeper in keepers:
+                keeper.cancel()
+            await asyncio.gather(*keepers, return_exceptions=True)
 
     async def _keep(self, name: str, start: Start) -> None:
         pause = 0.0

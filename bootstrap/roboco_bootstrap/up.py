@@ -5,12 +5,12 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 from roboco_bootstrap.children import reserved_port
 from roboco_bootstrap.company import load_company
-from roboco_bootstrap.database import own_postgres, owning, tls_files
+from roboco_bootstrap.database import own_postgres, owning
 from roboco_bootstrap.migrate import migrate
+from roboco_bootstrap.ports import Ports, endpoints_at, local_host
 from roboco_bootstrap.resident import PROCESSES, Plan
 from roboco_bootstrap.supervisor import reporting_errors, say
 from roboco_common.errors import SetupError
@@ -32,8 +32,8 @@ async def _prepare_and_supervise(home: Home, skip_db: bool, spawn: Sequence[str]
     if not shutil.which("git"):
         raise SetupError("RoboCo needs git, and there is none on the PATH. Install it, then start again.")
     async with owning(home) as lock:
-        with ExitStack() as ports:
-            endpoints = _reserve(ports, home, settings)
+        with Ports(settings) as ports:
+            endpoints = _endpoints(ports, home, settings)
             postgres_port = None
             if settings.database_url:
                 await migrate(settings.database_url, home, may_change=not skip_db)
@@ -51,25 +51,9 @@ async def _prepare_and_supervise(home: Home, skip_db: bool, spawn: Sequence[str]
             os.execv(sys.executable, plan.command)
 
 
-def _reserve(ports: ExitStack, home: Home, settings: Settings) -> Endpoints:
-    taken: set[int] = set()
-
-    def address(setting: str, offset: int = 0) -> str:
-        first = getattr(settings, setting)
-        wanted = first and first + offset
-        if wanted in taken or wanted > 65535:
-            raise SetupError(
-                f"{setting} needs port {wanted}, which it cannot have. Set it to another number, or 0."
-            )
-        taken.add(port := ports.enter_context(reserved_port(wanted, host=settings.host, setting=setting)))
-        return f"{'127.0.0.1' if settings.host == '0.0.0.0' else settings.host}:{port}"
-
+def _endpoints(ports: Ports, home: Home, settings: Settings) -> Endpoints:
     groups = [names for names in PROCESSES.values() if set(names) & set(SERVICES)]
-    servers = {names: address("grpc_port", number) for number, names in enumerate(groups)}
-    tls = tls_files(home, settings)
-    return Endpoints(
-        grpc={name: server for names, server in servers.items() for name in names},
-        mcp_url=f"http://{address('mcp_port')}/mcp",
-        dashboard_url=f"http://{address('http_port')}",
-        tls_authority=str(tls[1]) if tls else None,
-    )
+    numbers = {names: ports.take("grpc_port", number) for number, names in enumerate(groups)}
+    chosen = {name: port for names, port in numbers.items() for name in names}
+    chosen |= {"mcp": ports.take("mcp_port"), "gateway": ports.take("http_port")}
+    return endpoints_at(local_host(settings), chosen, home, settings)

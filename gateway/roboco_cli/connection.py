@@ -35,7 +35,8 @@ def token() -> str:
 
 @cache
 def clients() -> Clients:
-    return Clients(Home.locate().read_endpoints().grpc, token, PATIENCE_SECONDS)
+    endpoints = Home.locate().read_endpoints()
+    return Clients(endpoints.grpc, token, PATIENCE_SECONDS, endpoints.tls_authority)
 
 
 def call(stub: Callable[[Any], Stub]) -> Stub:

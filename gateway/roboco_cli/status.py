@@ -4,12 +4,8 @@ import asyncio
 import time
 from dataclasses import asdict
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
-import grpc
 import typer
-from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
-from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
@@ -18,41 +14,15 @@ from roboco_cli.options import Json, Watch
 from roboco_cli.output import Part, bullets, fields, page, present, section, state, table
 from roboco_cli.text import usd
 from roboco_common.errors import SetupError, Unavailable
-from roboco_common.home import Endpoints, Home
+from roboco_common.health import components_down
+from roboco_common.home import Home
 from roboco_common.protodata import to_data
-
-PROBE_SECONDS = 5.0
-
-
-async def _serves(service: str) -> bool:
-    try:
-        health: Any = HealthStub(clients().channel(service))
-        answer = await health.Check(HealthCheckRequest(service=service), timeout=PROBE_SECONDS)
-    except grpc.aio.AioRpcError:
-        return False
-    return bool(answer.status == HealthCheckResponse.SERVING)
-
-
-async def _listens(url: str) -> bool:
-    address = urlsplit(url)
-    try:
-        _, writer = await asyncio.wait_for(asyncio.open_connection(address.hostname, address.port), PROBE_SECONDS)
-    except OSError:
-        return False
-    writer.close()
-    return True
-
-
-async def components_down(endpoints: Endpoints) -> list[str]:
-    probes = {service: _serves(service) for service in endpoints.grpc}
-    probes |= {"mcp": _listens(endpoints.mcp_url), "dashboard": _listens(endpoints.dashboard_url)}
-    return [name for name, well in zip(probes, await asyncio.gather(*probes.values()), strict=True) if not well]
 
 
 async def _read_status() -> dict[str, Any]:
     home = Home.locate()
     endpoints = home.read_endpoints()
-    if down := await components_down(endpoints):
+    if down := await components_down(clients(), endpoints):
         raise Unavailable(
             "NOT_READY",
             f"The company in {home.path} is not ready. These do not serve: {', '.join(down)}. "

@@ -29,7 +29,7 @@ current_token: ContextVar[str] = ContextVar("current_token")
 class Gateway:
     def __init__(self, process: Process) -> None:
         self._company = process.company
-        self._clients = Clients(process.endpoints.grpc, current_token.get)
+        self._clients = Clients(process.endpoints.grpc, current_token.get, tls=process.endpoints.tls_authority)
         self._rpcs: dict[type[Message], Callable[[Message], Awaitable[Any]]] = {}
         process.resources.push_async_callback(self._clients.close)
 

@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from platformdirs import user_cache_path, user_data_path
@@ -21,6 +22,12 @@ class Endpoints:
     dashboard_url: str
     # The file of the certificate that gRPC clients must trust, if the services speak TLS.
     tls_authority: str | None = None
+
+    def seen_from(self, addresses: Mapping[str, str]) -> "Endpoints":
+        """For a container, which finds its neighbours by name and not at the host's ports."""
+        grpc = {name: addresses.get(name, address) for name, address in self.grpc.items()}
+        mcp_url = f"http://{addresses['mcp']}/mcp" if "mcp" in addresses else self.mcp_url
+        return replace(self, grpc=grpc, mcp_url=mcp_url)
 
 
 @dataclass(frozen=True)

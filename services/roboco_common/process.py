@@ -34,11 +34,11 @@ class Process:
         self.clock = clock
         # Finds a program such as bwrap, and installs it first if need be.
         self.program = program
-        self.endpoints = home.read_endpoints()
+        self.endpoints = home.read_endpoints().seen_from(settings.addresses)
         self.signer = Signer(home.signing_key_file.read_bytes(), company)
         system_token = self.signer.sign(SYSTEM_CALLER)
         # Calls as the system. A gateway makes its own Clients, to pass on its caller's token.
-        self.clients = Clients(self.endpoints.grpc, lambda: system_token)
+        self.clients = Clients(self.endpoints.grpc, lambda: system_token, tls=self.endpoints.tls_authority)
         self.authenticate = Authenticator(self.signer, self._live_among)
         self.loops = Loops(clock)
         # Closed when the process stops, while the loops still run and the services still answer.

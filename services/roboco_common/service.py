@@ -30,9 +30,9 @@ SEEN_EVENTS_KEPT = timedelta(days=RETENTION_DAYS * 4)
 
 def open_bus(process: Process) -> Bus:
     if process.settings.kafka:
-        from roboco_common.bus.kafka import KafkaBus
+        from roboco_common.bus.kafka import KafkaBus, security_of
 
-        return KafkaBus(process.settings.kafka)
+        return KafkaBus(process.settings.kafka, **security_of(process.settings, process.home))
     from roboco_common.bus.postgres import PostgresBus
 
     return PostgresBus(process.home.database_url("bus"))
@@ -73,7 +73,8 @@ class Service:
         cleaner = Cleaner(process.company, self._resolve_uuid)
         self._interceptor = Interceptor(self.db, process.authenticate, cleaner, backend.rate)
         if address not in backend.servers:
-            backend.servers[address] = Server(address, process.authenticate)
+            tls = process.home.tls_server_file if process.endpoints.tls_authority else None
+            backend.servers[address] = Server(address, process.authenticate, tls)
             admin = admin_pb2.DESCRIPTOR.services_by_name["AdminService"]
             backend.servers[address].add(admin, self._interceptor, Admin(backend.services))
         self._server = backend.servers[address]

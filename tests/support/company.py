@@ -83,7 +83,7 @@ class Person:
 
     def __init__(self, endpoints, token):
         self.token = token
-        self.clients = Clients(endpoints.grpc, lambda: token)
+        self.clients = Clients(endpoints.grpc, lambda: token, tls=endpoints.tls_authority)
 
     def __getattr__(self, name):
         if name not in METHODS:

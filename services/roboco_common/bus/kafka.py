@@ -1,6 +1,7 @@
 """The bus on Apache Kafka."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -11,6 +12,8 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, To
 
 from roboco_common.bus import RETENTION_DAYS, Handler, Record
 from roboco_common.errors import Unavailable
+from roboco_common.home import Home
+from roboco_common.settings.core import CoreSettings
 
 PARTITIONS = 3
 BATCH = 200
@@ -39,11 +42,28 @@ async def stop(client: Any) -> None:
         await client.client.close()
 
 
+def security_of(settings: CoreSettings, home: Home) -> dict[str, Any]:
+    """aiokafka's options for the password and for TLS."""
+    password = settings.kafka_password.get_secret_value() if settings.kafka_password else None
+    if not password and home.kafka_password_file.exists():
+        password = home.kafka_password_file.read_text(encoding="utf-8")
+    trust = ssl.create_default_context() if settings.tls else None
+    if trust and home.tls_authority_file.exists():
+        trust.load_verify_locations(home.tls_authority_file)
+    return {
+        "security_protocol": ("SASL_" if password else "") + ("SSL" if trust else "PLAINTEXT"),
+        "ssl_context": trust,
+        "sasl_mechanism": settings.kafka_mechanism,
+        "sasl_plain_username": settings.kafka_user,
+        "sasl_plain_password": password,
+    }
+
+
 class KafkaBus:
     name = "kafka"
 
-    def __init__(self, servers: str) -> None:
-        self._connection: dict[str, Any] = {"bootstrap_servers": servers}
+    def __init__(self, servers: str, **security: Any) -> None:
+        self._connection: dict[str, Any] = {"bootstrap_servers": servers, **security}
         self._producers: dict[str, AIOKafkaProducer] = {}
         self._created: set[str] = set()
 

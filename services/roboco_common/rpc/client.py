@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
@@ -18,6 +19,9 @@ OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    # Where a name stands for several replicas, all get calls, and one that comes back is found soon.
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
 ]
 
 Stub = TypeVar("Stub")
@@ -30,8 +34,15 @@ class Clients:
     a call is retried for `patience` seconds, which its request_id makes safe.
     """
 
-    def __init__(self, addresses: Mapping[str, str], token: Callable[[], str], patience: float = 10.0) -> None:
+    def __init__(
+        self,
+        addresses: Mapping[str, str],
+        token: Callable[[], str],
+        patience: float = 10.0,
+        tls: str | None = None,
+    ) -> None:
         self._addresses = addresses
+        self._tls_authority = tls
         self._token = token
         self._patience = patience
         self._channels: dict[str, grpc.aio.Channel] = {}
@@ -45,8 +56,15 @@ class Clients:
     def channel(self, service: str) -> grpc.aio.Channel:
         address = self._addresses[service]
         if address not in self._channels:
-            self._channels[address] = grpc.aio.insecure_channel(address, OPTIONS)
+            self._channels[address] = self._connect(address)
         return self._channels[address]
+
+    def _connect(self, address: str) -> grpc.aio.Channel:
+        if not self._tls_authority:
+            return grpc.aio.insecure_channel(address, OPTIONS)
+        trust = grpc.ssl_channel_credentials(Path(self._tls_authority).read_bytes())
+        # All servers share one certificate, whichever name or list of replicas leads to them.
+        return grpc.aio.secure_channel(address, trust, [*OPTIONS, ("grpc.ssl_target_name_override", "localhost")])
 
     async def close(self) -> None:
         for channel in self._channels.values():

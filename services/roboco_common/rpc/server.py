@@ -1,6 +1,7 @@
 """A gRPC server with reflection and health checks. Only the health checks need no token."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -46,8 +47,10 @@ class Reflection(reflection.aio.ReflectionServicer):
 
 
 class Server:
-    def __init__(self, address: str, authenticate: Authenticator) -> None:
+    def __init__(self, address: str, authenticate: Authenticator, tls: Path | None) -> None:
+        """`tls` is a PEM file with a private key and its certificate."""
         self._address = address
+        self._tls = tls
         self._authenticate = authenticate
         # With port reuse, a second company on this port would get half of the calls.
         self._server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
@@ -76,7 +79,11 @@ class Server:
         ]
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(Reflection(names, self._authenticate), server)
         try:
-            self._server.add_insecure_port(self._address)
+            if self._tls:
+                pem = self._tls.read_bytes()
+                self._server.add_secure_port(self._address, grpc.ssl_server_credentials([(pem, pem)]))
+            else:
+                self._server.add_insecure_port(self._address)
         except RuntimeError:
             raise SetupError(f"Cannot listen on {self._address}. Set grpc_port to a free port, or to 0.") from None
         await self._server.start()

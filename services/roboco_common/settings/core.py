@@ -18,7 +18,7 @@ class CoreSettings(BaseModel):
     )
     tls: bool = Field(False, description="Encrypts gRPC, Kafka and RoboCo's own Postgres.")
     addresses: dict[str, str] = Field(
-        {}, description="Set by the compose file: where one container finds each service, `mcp` and `postgres`."
+        {}, description="Set by the compose file: where one container finds the others."
     )
     host: str = Field("127.0.0.1", description="The address that servers bind.")
     http_port: int = Field(7420, ge=0, le=65535, description="The dashboard. 0 picks a free port.")
