@@ -42,7 +42,6 @@ class Sandbox:
         cwd: Path,
         writable: Iterable[Path] = (),
         readable: Iterable[Path] = (),
-        network: bool = True,
     ) -> list[str]:
         """The command that runs `argv` confined. Every named path must exist, and keeps its place inside.
 
@@ -58,7 +57,6 @@ class Sandbox:
         return [
             str(self._bwrap),
             *ISOLATION,
-            *(() if network else ("--unshare-net",)),
             *self._view,
             *binds,
             *("--remount-ro", "/", "--chdir", str(cwd), "--"),

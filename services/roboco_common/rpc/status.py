@@ -10,7 +10,7 @@ DETAILS = "grpc-status-details-bin"
 # gRPC starts to drop a status whose metadata is over 8 KB, and the guidance is sent twice.
 GUIDANCE_BYTES, PROBLEM_BYTES = 800, 3000
 
-KINDS = {kind.code: kind for kind in Refused.__subclasses__()}
+KINDS = {kind.code: kind for kind in Refused.__subclasses__() if "code" in vars(kind)}
 
 
 def _within(text: str, most_bytes: int) -> str:

@@ -26,7 +26,7 @@ from roboco.project.v1 import project_pb2 as roboco_dot_project_dot_v1_dot_proje
 from roboco.project.v1 import work_pb2 as roboco_dot_project_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%roboco/events/v1/project_events.proto\x12\x10roboco.events.v1\x1a\x1froboco/project/v1/project.proto\x1a\x1croboco/project/v1/work.proto\";\n\x0cProjectSaved\x12+\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.Project\"b\n\x0e\x43hecksFinished\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12.\n\x06report\x18\x03 \x01(\x0b\x32\x1e.roboco.project.v1.CheckReport\"B\n\x0eLandingDelayed\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\xd1\x01\n\x0fLandingFinished\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x32\n\x07outcome\x18\x03 \x01(\x0e\x32!.roboco.project.v1.LandingOutcome\x12\x15\n\rtarget_branch\x18\x04 \x01(\t\x12\x11\n\tmerge_sha\x18\x05 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x06 \x01(\t\x12.\n\x06report\x18\x07 \x01(\x0b\x32\x1e.roboco.project.v1.CheckReport\"3\n\x0cTaskReverted\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x12\n\nrevert_sha\x18\x02 \x01(\t\"A\n\x11PullRequestOpened\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x0b\n\x03url\x18\x03 \x01(\t\"5\n\x12PullRequestFaulted\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06issues\x18\x02 \x03(\t\"7\n\x11PullRequestClosed\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\tclosed_by\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%roboco/events/v1/project_events.proto\x12\x10roboco.events.v1\x1a\x1froboco/project/v1/project.proto\x1a\x1croboco/project/v1/work.proto\";\n\x0cProjectSaved\x12+\n\x07project\x18\x01 \x01(\x0b\x32\x1a.roboco.project.v1.Project\"s\n\x0f\x43ommitsRecorded\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\r\n\x05\x61gent\x18\x02 \x01(\t\x12*\n\x07\x63ommits\x18\x03 \x03(\x0b\x32\x19.roboco.project.v1.Commit\x12\x14\n\x0csecret_found\x18\x04 \x01(\x08\"b\n\x0e\x43hecksFinished\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12.\n\x06report\x18\x03 \x01(\x0b\x32\x1e.roboco.project.v1.CheckReport\"B\n\x0eLandingDelayed\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\xd1\x01\n\x0fLandingFinished\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x05\x12\x32\n\x07outcome\x18\x03 \x01(\x0e\x32!.roboco.project.v1.LandingOutcome\x12\x15\n\rtarget_branch\x18\x04 \x01(\t\x12\x11\n\tmerge_sha\x18\x05 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x06 \x01(\t\x12.\n\x06report\x18\x07 \x01(\x0b\x32\x1e.roboco.project.v1.CheckReport\"3\n\x0cTaskReverted\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x12\n\nrevert_sha\x18\x02 \x01(\t\"A\n\x11PullRequestOpened\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x0b\n\x03url\x18\x03 \x01(\t\"5\n\x12PullRequestFaulted\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06issues\x18\x02 \x03(\t\"7\n\x11PullRequestClosed\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x11\n\tclosed_by\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,18 +35,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PROJECTSAVED']._serialized_start=122
   _globals['_PROJECTSAVED']._serialized_end=181
-  _globals['_CHECKSFINISHED']._serialized_start=183
-  _globals['_CHECKSFINISHED']._serialized_end=281
-  _globals['_LANDINGDELAYED']._serialized_start=283
-  _globals['_LANDINGDELAYED']._serialized_end=349
-  _globals['_LANDINGFINISHED']._serialized_start=352
-  _globals['_LANDINGFINISHED']._serialized_end=561
-  _globals['_TASKREVERTED']._serialized_start=563
-  _globals['_TASKREVERTED']._serialized_end=614
-  _globals['_PULLREQUESTOPENED']._serialized_start=616
-  _globals['_PULLREQUESTOPENED']._serialized_end=681
-  _globals['_PULLREQUESTFAULTED']._serialized_start=683
-  _globals['_PULLREQUESTFAULTED']._serialized_end=736
-  _globals['_PULLREQUESTCLOSED']._serialized_start=738
-  _globals['_PULLREQUESTCLOSED']._serialized_end=793
+  _globals['_COMMITSRECORDED']._serialized_start=183
+  _globals['_COMMITSRECORDED']._serialized_end=298
+  _globals['_CHECKSFINISHED']._serialized_start=300
+  _globals['_CHECKSFINISHED']._serialized_end=398
+  _globals['_LANDINGDELAYED']._serialized_start=400
+  _globals['_LANDINGDELAYED']._serialized_end=466
+  _globals['_LANDINGFINISHED']._serialized_start=469
+  _globals['_LANDINGFINISHED']._serialized_end=678
+  _globals['_TASKREVERTED']._serialized_start=680
+  _globals['_TASKREVERTED']._serialized_end=731
+  _globals['_PULLREQUESTOPENED']._serialized_start=733
+  _globals['_PULLREQUESTOPENED']._serialized_end=798
+  _globals['_PULLREQUESTFAULTED']._serialized_start=800
+  _globals['_PULLREQUESTFAULTED']._serialized_end=853
+  _globals['_PULLREQUESTCLOSED']._serialized_start=855
+  _globals['_PULLREQUESTCLOSED']._serialized_end=910
 # @@protoc_insertion_point(module_scope)

@@ -43,6 +43,40 @@ class ProjectSaved(_message.Message):
 Global___ProjectSaved: _TypeAlias = ProjectSaved  # noqa: Y015
 
 @_typing.final
+class CommitsRecorded(_message.Message):
+    """A save found commits in an agent's checkout that no earlier save had."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    COMMITS_FIELD_NUMBER: _builtins.int
+    SECRET_FOUND_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    agent: _builtins.str
+    secret_found: _builtins.bool
+    """Whether a commit message or an added line holds what looks like a secret."""
+    @_builtins.property
+    def commits(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.Commit]:
+        """The newest 50."""
+
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        commits: _abc.Iterable[_work_pb2.Commit] | None = ...,
+        secret_found: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "commits", b"commits", "secret_found", b"secret_found", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommitsRecorded: _TypeAlias = CommitsRecorded  # noqa: Y015
+
+@_typing.final
 class ChecksFinished(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

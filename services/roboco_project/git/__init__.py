@@ -1,0 +1,1 @@
+"""Everything that touches a repository. Nothing here knows the database or gRPC."""

@@ -1,0 +1,61 @@
+"""Each task's branch in the mirror, and the branch that it starts from and lands on."""
+
+from collections.abc import Sequence
+
+from roboco_common.errors import Refused
+from roboco_project.git.repository import Repository
+
+PREFIX = "roboco"
+
+
+def branch_of(task_id: str) -> str:
+    return f"{PREFIX}/{task_id.lower()}"
+
+
+def target_of(repository: Repository, lineage: Sequence[str]) -> str:
+    return branch_of(lineage[-1]) if lineage else repository.default_branch
+
+
+async def target_tip(repository: Repository, lineage: Sequence[str]) -> str:
+    """The target's tip in the mirror. An ancestor that has no branch yet gets one, from its own target."""
+    mirror = repository.mirror
+    if tip := await mirror.tip(target_of(repository, lineage)):
+        if lineage and not await is_parent(repository, lineage[-1]):
+            await mirror.set_ref(f"refs/parents/{lineage[-1]}", tip)
+        return tip
+    if lineage:
+        await mirror.move_branch(branch_of(lineage[-1]), await target_tip(repository, lineage[:-1]), expected=None)
+    else:
+        await repository.sync()
+    return await target_tip(repository, lineage)
+
+
+async def is_parent(repository: Repository, task_id: str) -> bool:
+    return await repository.mirror.resolve(f"refs/parents/{task_id}") is not None
+
+
+async def fork_point(repository: Repository, tip: str, head: str) -> str:
+    """Where work left its target. Only work begun in an empty repository may have no commit in common with it."""
+    mirror = repository.mirror
+    if base := await mirror.fork_point(tip, head):
+        return base
+    if await mirror.contains(head, root := await mirror.empty_root()):
+        return root
+    raise Refused(
+        "UNRELATED_HISTORY", "The task's commits share no history with its target branch. Rebase them onto it."
+    )
+
+
+async def keep_head(repository: Repository, task_id: str, head: str) -> bool:
+    """Keeps a head for good. Tells whether it is the tip of the task's branch, which it becomes unless that would
+    drop the documenter's commits or what children have landed."""
+    mirror, branch = repository.mirror, branch_of(task_id)
+    tip = await mirror.tip(branch)
+    if tip == head:
+        return True
+    await mirror.set_ref(f"refs/submitted/{task_id}/{head}", head)
+    if tip and not await mirror.contains(head, tip):
+        rewritten = not await mirror.contains(tip, head)
+        if not rewritten or await is_parent(repository, task_id):
+            return False
+    return await mirror.move_branch(branch, head, expected=tip)
