@@ -35,6 +35,9 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
+    def __add__(self, more: "Usage") -> "Usage":
+        return Usage(**{name: value + getattr(more, name) for name, value in vars(self).items()})
+
     def __sub__(self, earlier: "Usage") -> "Usage":
         return Usage(**{name: value - getattr(earlier, name) for name, value in vars(self).items()})
 

@@ -664,7 +664,7 @@ class GetTranscriptResponse(_message.Message):
     """The run has ended, and no entry follows these."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.TranscriptEntry]:
-        """Up to 100."""
+        """Up to 50."""
 
     @_builtins.property
     def run(self) -> _run_pb2.Run: ...

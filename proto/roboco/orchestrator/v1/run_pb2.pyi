@@ -168,6 +168,7 @@ class Run(_message.Message):
     RESUMED_FIELD_NUMBER: _builtins.int
     TRACE_ID_FIELD_NUMBER: _builtins.int
     CLOSING_WORDS_FIELD_NUMBER: _builtins.int
+    TRACE_URL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as RUN-12."""
     agent: _builtins.str
@@ -194,6 +195,8 @@ class Run(_message.Message):
     """Empty unless traces are exported."""
     closing_words: _builtins.str
     """The last thing that the model said, up to 2,000 characters."""
+    trace_url: _builtins.str
+    """Where to look at the trace. Only ListRuns gives it, and only if the setting trace_url is set."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -219,10 +222,11 @@ class Run(_message.Message):
         resumed: _builtins.bool = ...,
         trace_id: _builtins.str = ...,
         closing_words: _builtins.str = ...,
+        trace_url: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "closing_words", b"closing_words", "cost_usd", b"cost_usd", "detail", b"detail", "end_time", b"end_time", "id", b"id", "input_tokens", b"input_tokens", "model", b"model", "model_calls", b"model_calls", "outcome", b"outcome", "output_tokens", b"output_tokens", "reason", b"reason", "resumed", b"resumed", "start_time", b"start_time", "task_id", b"task_id", "trace_id", b"trace_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "closing_words", b"closing_words", "cost_usd", b"cost_usd", "detail", b"detail", "end_time", b"end_time", "id", b"id", "input_tokens", b"input_tokens", "model", b"model", "model_calls", b"model_calls", "outcome", b"outcome", "output_tokens", b"output_tokens", "reason", b"reason", "resumed", b"resumed", "start_time", b"start_time", "task_id", b"task_id", "trace_id", b"trace_id", "trace_url", b"trace_url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

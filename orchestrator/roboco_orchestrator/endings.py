@@ -1,0 +1,133 @@
+"""Ends a run's record, then saves its checkout and applies the ladder's remedy. Both survive a crash."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select, update
+
+from roboco.events.v1.orchestrator_events_pb2 import RunEnded
+from roboco.orchestrator.v1 import run_pb2 as pb
+from roboco.project.v1.checkout_pb2 import SaveCheckoutRequest
+from roboco.project.v1.checkout_pb2_grpc import CheckoutServiceStub
+from roboco.task.v1.task_service_pb2 import AssignTaskRequest, BlockTaskRequest, QuarantineTaskRequest
+from roboco_common.company import CEO, Role
+from roboco_common.database import AnyRow
+from roboco_common.errors import Refused, Unavailable
+from roboco_common.redaction import captured, clip
+from roboco_orchestrator import ladder, wakes
+from roboco_orchestrator.budgets import Budgets
+from roboco_orchestrator.identity import Identity
+from roboco_orchestrator.office import Office
+from roboco_orchestrator.records import FAILURES, LIVE, alert, lock_company, run_id, run_message
+from roboco_orchestrator.runner import Exit
+from roboco_orchestrator.tables import runs
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: pb.Outcome.ValueType
+    detail: str = ""
+    # The cause, if nobody's run could work just now.
+    outage: Exit | None = None
+
+
+class Endings:
+    def __init__(self, office: Office, identity: Identity, budgets: Budgets) -> None:
+        self._office = office
+        self._identity = identity
+        self._budgets = budgets
+        self._ladder = ladder.Ladder(office)
+
+    async def end(self, number: int, verdict: Verdict, closing_words: str = "", idle: bool = False) -> None:
+        """Does nothing to a run that has ended already, so a replica that lost its lease changes nothing."""
+        ending = {
+            "outcome": verdict.outcome,
+            "detail": clip(captured(verdict.detail), 1000),
+            "closing_words": closing_words,
+            "idle": idle or verdict.outcome in FAILURES,
+            "resumable": runs.c.resumable & (verdict.outcome != pb.OUTCOME_STUCK),
+        }
+        this_run = update(runs).where(runs.c.number == number)
+        async with self._office.db.transaction() as tx:
+            await lock_company(tx)
+            run = await tx.row(this_run.where(LIVE).values(ended_at=tx.now, **ending).returning(runs))
+            if run is None:
+                return
+            await self._identity.revoke_run(tx, run_id(number))
+            tx.emit(RunEnded(run=run_message(run)), task_id=run.task_id, key=run.agent)
+            if verdict.outage:
+                await ladder.park(tx, Exit(verdict.outage.ending, run.detail, verdict.outage.limit_resets_at))
+            budget = self._budgets.of_run(run)
+            overspent = run.outcome == pb.OUTCOME_OVER_BUDGET and budget.is_spent
+            if overspent:
+                alert(tx, "budget_exceeded", budget.subject, f"{run.agent} was stopped. {budget}", CEO)
+            unfinished = run.outcome not in (pb.OUTCOME_DONE, pb.OUTCOME_WAITING) and not (overspent or run.stop)
+            await wakes.take_back(tx, run, unfinished)
+            remedy = await self._ladder.climb(tx, run)
+            await tx.execute(this_run.values(remedy=remedy, settled=not run.task_id))
+            if run.task_id:
+                await self._budgets.report_anomaly(tx, run.task_id)
+            tx.after_commit(self._office.changed)
+
+    async def settle(self) -> None:
+        for run in await self._office.db.rows(select(runs).where(~runs.c.settled, ~LIVE).order_by(runs.c.number)):
+            new_commits = await self._save(run)
+            applied = await self._apply(run)
+            async with self._office.db.transaction() as tx:
+                this_run = update(runs).where(runs.c.number == run.number)
+                if new_commits:
+                    await tx.execute(this_run.values(new_commits=True))
+                if await tx.execute(this_run.where(~runs.c.settled).values(settled=True)) and applied:
+                    kind = "task_reassigned" if run.remedy == ladder.REASSIGN else "task_systemic"
+                    company = self._office.company
+                    auditor = None if run.remedy == ladder.REASSIGN else company.first(Role.AUDITOR)
+                    alert(
+                        tx,
+                        kind,
+                        run.task_id,
+                        applied,
+                        company.superior_of(run.agent),
+                        auditor,
+                        task_id=run.task_id,
+                    )
+                tx.after_commit(self._office.changed)
+
+    async def _save(self, run: AnyRow) -> bool:
+        checkouts = self._office.process.clients(CheckoutServiceStub)
+        try:
+            request = SaveCheckoutRequest(task_id=run.task_id, agent=run.agent)
+            return (await checkouts.SaveCheckout(request, timeout=240)).new_commits
+        except Unavailable:
+            raise
+        except Refused as refusal:
+            # The checkout stays where it is, and is saved again before anything removes it.
+            log.warning("%s's checkout of %s could not be saved: %s", run.agent, run.task_id, refusal)
+            return False
+
+    async def _apply(self, run: AnyRow) -> str:
+        """Returns what was done, in words."""
+        if not run.remedy:
+            return ""
+        tasks = self._office.tasks
+        cause = f"The last failure was {run_id(run.number)}, by {run.agent}: {run.detail}"
+        named: dict[str, Any] = {"task_id": run.task_id, "request_id": run_id(run.number)}
+        try:
+            if run.remedy == ladder.REASSIGN:
+                reason = f"{run.task_id} failed repeatedly, and is taken from {run.agent}. {cause}"
+                await tasks.AssignTask(AssignTaskRequest(**named, reason=reason))
+            elif run.remedy == ladder.BLOCK:
+                reason = f"Systemic issue: runs for {run.task_id} keep failing. {cause}"
+                needed = "Find the cause, then mend the task and unblock it, or cancel it."
+                await tasks.BlockTask(BlockTaskRequest(**named, reason=reason, what_needed=needed))
+            else:
+                reason = f"{run.task_id} failed again after it was blocked as systemic. {cause}"
+                await tasks.QuarantineTask(QuarantineTaskRequest(**named, reason=reason))
+        except Unavailable:
+            raise
+        except Refused:
+            # The task has moved on meanwhile. If it goes on failing, the cap on its runs stops it.
+            return ""
+        return reason
