@@ -6,6 +6,7 @@ from pathlib import Path
 
 from roboco_common import lifecycle
 from roboco_common.settings import Settings
+from roboco_mcp.reference import tool_reference
 
 BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 # Moves that can start almost anywhere would hide the path in the diagram. The table has them.
@@ -63,7 +64,7 @@ def settings():
     return [*lines, ""]
 
 
-PARTS = {"diagram": diagram, "moves": moves, "settings": settings}
+PARTS = {"diagram": diagram, "moves": moves, "settings": settings, "tools": tool_reference}
 
 
 def main():

@@ -122,6 +122,7 @@ SECTIONS: dict[str, dict[str, tuple[Target, str]]] = {
         "backup": ("stack:backup", "Save the company to a file."),
         "restore": ("stack:restore", "Bring a company back from a backup."),
         "mcp": ("bridge:bridge", "Serve the company's MCP tools on stdio."),
+        "blueprint": ("blueprint:blueprint", "Print the standing instructions that an agent gets."),
         "token": ("tokens:token", "Print a bearer token for MCP, gRPC and HTTP."),
         "tokens": (TOKENS, "List and revoke the tokens that people hold."),
     },

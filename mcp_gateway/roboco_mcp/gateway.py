@@ -50,12 +50,14 @@ class Gateway:
             return rejection(Internal("INTERNAL", "RoboCo failed on this call, and its log has the cause."))
 
     async def _run(self, tool: Tool, caller: Caller, given: Mapping[str, Any], tool_use: Any) -> Reply:
-        if caller.role not in roles_for(method_of(tool.request)):
+        if caller.role not in roles_for(tool.method):
             # The service refuses the call and records it, whatever its arguments are.
             await self._send(tool.build(_readable(tool, given)))
         arguments = read_arguments(given, tool.arguments)
         if caller.task_id and "task_id" in tool.arguments and tool.arguments["task_id"].required:
             arguments.setdefault("task_id", caller.task_id)
+        if missing := [f"{name} is required." for name in tool.renamed if name not in arguments]:
+            raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", missing)
         request = tool.build(arguments)
         if hasattr(request, "request_id"):
             request.request_id = _request_id(caller, tool_use, request)

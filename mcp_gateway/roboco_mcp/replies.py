@@ -10,19 +10,20 @@ from roboco_common.errors import Denied, Exhausted, Internal, Refused, Unavailab
 
 Reply = dict[str, Any]
 
+INSTRUCTIONS = "Every reply ends with next_step and guidance. With no task in hand, start with roboco_task_scan."
 MOST_BYTES = 16_000
 # The next step after a call that leaves the caller's own work as it was.
 CONTINUE = "CONTINUE"
 STEP_AFTER = {Unavailable: "WAIT", Exhausted: "WAIT", Denied: "MOVE_ON", Internal: "MOVE_ON"}
 
 
-def reply(status: str, guidance: str = "Go on with your work.", step: str = CONTINUE, **data: Any) -> Reply:
+def reply(status: str, guidance: str = "Go on with your work.", step: str = CONTINUE, /, **data: Any) -> Reply:
     return {"status": status, **data, "next_step": step, "guidance": guidance}
 
 
-def rejection(refusal: Refused, **data: Any) -> Reply:
+def rejection(refusal: Refused) -> Reply:
     step = STEP_AFTER.get(type(refusal), "FIX")
-    return reply("rejected", refusal.guidance, step, reason=refusal.reason, missing=refusal.missing, **data)
+    return reply("rejected", refusal.guidance, step, reason=refusal.reason, missing=refusal.missing)
 
 
 def present(**data: Any) -> dict[str, Any]:
@@ -68,5 +69,5 @@ def excerpt(text: str, offset: int) -> Reply:
     return reply("ok", text=part)
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else to_json(value).decode()
+def as_json(value: Any) -> str:
+    return to_json(value).decode()

@@ -19,10 +19,8 @@ from roboco_common.company import Role
 from roboco_common.errors import Refused, Unauthenticated
 from roboco_common.process import Process
 from roboco_mcp.gateway import Gateway
-from roboco_mcp.replies import encode, rejection
+from roboco_mcp.replies import INSTRUCTIONS, encode, rejection
 from roboco_mcp.tools import tools_of
-
-INSTRUCTIONS = "Every reply ends with next_step and guidance. With no task in hand, start with roboco_task_scan."
 
 
 @cache

@@ -39,7 +39,7 @@ def checks_of(report: CheckReport) -> dict[str, Any]:
 def standing(task: Task) -> dict[str, Any]:
     """What someone needs who takes the task up again."""
     return present(
-        checkpoint=task.checkpoints and max(task.checkpoints, key=lambda note: note.time.ToNanoseconds()).text,
+        checkpoint=task.checkpoints and task.checkpoints[-1].text,
         feedback=to_data(task.feedback),
     )
 
@@ -55,7 +55,7 @@ def specification(task: Task) -> dict[str, Any]:
 
 def record(task: Task) -> dict[str, Any]:
     """All that helps to work on a task or to judge it, and none of the lifecycle's bookkeeping."""
-    work, progress = task.work, sorted(task.progress_updates, key=lambda note: note.time.ToNanoseconds())
+    work, progress = task.work, task.progress_updates
     return (specification(task) | standing(task)) | present(
         team=task.team,
         owner=task.owner,

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -54,7 +53,6 @@ class Arg:
     schema: Schema | None = None
 
 
-@cache
 def method_of(request: type[Message]) -> MethodDescriptor:
     services = request.DESCRIPTOR.file.services_by_name.values()
     return next(m for service in services for m in service.methods if m.input_type is request.DESCRIPTOR)
@@ -68,12 +66,17 @@ class Tool:
         self.request = request
         self.run = run
         self.description = about
-        self.roles = roles_for(method_of(request)) - {Role.SYSTEM}
+        self.method = method_of(request)
+        self.roles = roles_for(self.method) - {Role.SYSTEM}
         self.arguments: dict[str, Argument] = {}
         # The path of each argument's field in the request, such as ("project", "slug").
         self.paths: dict[str, tuple[str, ...]] = {}
         for argument, said in (dict.fromkeys(plain, "") | described).items():
             self._add(argument, Arg(said) if isinstance(said, str) else said)
+        # Required arguments that the service would ask for by another name.
+        self.renamed = [
+            name for name, path in self.paths.items() if path != (name,) and self.arguments[name].required
+        ]
 
     def _add(self, name: str, arg: Arg) -> None:
         if arg.kind is None:
@@ -139,7 +142,7 @@ def pages(items: str, view: Callable[[Any], Any] = to_data) -> Handler:
         request.page_size = request.page_size or PAGE_SIZE
         while True:
             response = await call.send(request)
-            page = {items: [view(item) for item in getattr(response, items)]}
+            page: dict[str, Any] = {items: [view(item) for item in getattr(response, items)]}
             if token := response.next_page_token:
                 answer = reply(
                     "ok", f"For more, call again with page_token={token}.", **page, next_page_token=token

@@ -5,34 +5,26 @@ from typing import Any
 
 from roboco.project.v1.checkout_pb2 import Checkout
 from roboco.project.v1.project_pb2 import GetProjectRequest
-from roboco.project.v1.work_pb2 import CHECK_OUTCOME_FAILED
+from roboco.project.v1.work_pb2 import CHECK_OUTCOME_PASSED, CHECK_OUTCOME_UNSPECIFIED
 from roboco.task.v1 import task_service_pb2 as pb
 from roboco.task.v1.task_pb2 import Task
 from roboco_common.errors import Refused
-from roboco_common.lifecycle import IN_PROGRESS, VERIFYING
+from roboco_common.lifecycle import IN_PROGRESS
 from roboco_mcp.arguments import read_notes
-from roboco_mcp.replies import Reply, present, rejection
+from roboco_mcp.replies import Reply, present
 from roboco_mcp.tasks import checks_of, move, settled, specification, standing, task_reply
 from roboco_mcp.tool import Arg, Call
 from roboco_mcp.tools.projects import context
 
 
-async def workspace(call: Call, task: Task, checkout: Checkout | None = None) -> dict[str, Any]:
-    """The caller's checkout. A run has its own task's already, and gets another's with its next run."""
-    if not task.project or (call.caller.run_id and task.id != call.caller.task_id):
+def _place(call: Call, task: Task, checkout: Checkout) -> dict[str, Any]:
+    if call.caller.run_id and task.id != call.caller.task_id:
+        # The run's sandbox holds only its own task's checkout.
         return {}
-    if call.caller.run_id and task.assigned_to == call.caller.slug and task.workspace:
-        return {"workspace": task.workspace}
-    if not (checkout and checkout.ready):
-        try:
-            opened = await call.send(pb.OpenWorkspaceRequest(task_id=task.id, wait_seconds=call.patience))
-        except Refused as refusal:
-            # The move was made, so this must not read as its refusal.
-            return {"remarks": [f"You have no checkout. {refusal}"]}
-        checkout = opened.checkout
-    if not (checkout and checkout.ready):
-        return {"remarks": ["Your checkout is still being prepared. Call roboco_task_claim again for its path."]}
-    return {"workspace": checkout.path, "branch": checkout.branch, "remarks": list(checkout.remarks)}
+    if checkout.ready:
+        return {"workspace": checkout.path, "branch": checkout.branch, "remarks": list(checkout.remarks)}
+    waiting = "Your checkout is still being prepared. Call roboco_task_get with part=workspace for its path."
+    return {"remarks": [*checkout.remarks, waiting]} if task.project else {}
 
 
 async def claim(call: Call, request: pb.ClaimTaskRequest) -> Reply:
@@ -41,25 +33,41 @@ async def claim(call: Call, request: pb.ClaimTaskRequest) -> Reply:
     if task.project:
         with suppress(Refused):
             project = context((await call.send(GetProjectRequest(slug=task.project))).project)
-    place = await workspace(call, task, claimed.checkout)
-    view = specification(task) | standing(task)
+    place, view = _place(call, task, claimed.checkout), specification(task) | standing(task)
     return task_reply(call, task, view, **place, project=project, related=list(task.proactive_context))
 
 
 async def take_up(call: Call, request: Any) -> Reply:
     task = (await call.send(request)).task
-    return task_reply(call, task, **standing(task), **await workspace(call, task))
+    checkout = Checkout(ready=True, path=task.workspace)
+    # A run's checkout was brought up to date before it started. A person's may lack the documenter's commits.
+    if not call.caller.run_id:
+        try:
+            opened = pb.OpenWorkspaceRequest(task_id=task.id, wait_seconds=call.patience)
+            checkout = (await call.send(opened)).checkout
+        except Refused as refusal:
+            # The move was made, so this must not read as its refusal.
+            checkout = Checkout(remarks=[refusal.guidance])
+    return task_reply(call, task, **standing(task), **_place(call, task, checkout))
 
 
 async def submit(call: Call, request: Any) -> Reply:
     submitted = await call.send(request)
     task = await settled(call, submitted.task, call.patience)
     left_out = present(untracked_files=list(getattr(submitted, "untracked_files", ())))
-    if task.status == IN_PROGRESS and task.checks.outcome == CHECK_OUTCOME_FAILED:
-        failure = Refused("CHECKS_FAILED", "Fix the cause, commit, and submit again.", [task.checks.summary])
-        back = {"id": task.id, "status": "in_progress"}
-        return rejection(failure, task=back, failed=checks_of(task.checks).get("failed", []), **left_out)
-    return task_reply(call, task, checks=task.status != VERIFYING and checks_of(task.checks), **left_out)
+    checks = checks_of(task.checks)
+    if task.checks.outcome in (CHECK_OUTCOME_UNSPECIFIED, CHECK_OUTCOME_PASSED):
+        return task_reply(call, task, checks=checks.get("summary"), **left_out)
+    issues = list(task.feedback.issues) or [task.checks.summary]
+    answer = task_reply(
+        call, task, reason="CHECKS_FAILED", missing=issues, failed=checks.get("failed"), **left_out
+    )
+    if task.status == IN_PROGRESS:
+        answer |= {
+            "next_step": "FIX",
+            "guidance": "The task is back with you. Mend the cause, commit, and call again.",
+        }
+    return answer | {"status": "rejected"}
 
 
 TOOLS = [

@@ -2,11 +2,13 @@
 
 from roboco.project.v1.evidence_pb2 import GetDiffRequest, GetReceiptRequest
 from roboco.task.v1 import task_service_pb2 as pb
+from roboco_common.company import snake_name
 from roboco_common.errors import did_you_mean
 from roboco_common.guidance import next_step
+from roboco_common.paging import LARGEST_SIZE
 from roboco_common.protodata import to_data
 from roboco_mcp.arguments import INTEGER, TEXT, problem
-from roboco_mcp.replies import Reply, as_text, excerpt, fits, reply
+from roboco_mcp.replies import Reply, as_json, excerpt, fits, minute, present, reply
 from roboco_mcp.tasks import brief, record, task_reply
 from roboco_mcp.tool import OVERSEERS, Arg, Call, Tool, pages
 
@@ -27,28 +29,43 @@ async def scan(call: Call, request: pb.ScanTasksRequest) -> Reply:
     return reply("ok", f"{task.id} comes first. {guidance}", step, **lists)
 
 
+async def _diff(call: Call, task_id: str) -> str:
+    diff = await call.send(GetDiffRequest(task_id=task_id))
+    return str(diff.patch) + ("\n[The diff is too long to go on.]" if diff.truncated else "")
+
+
+async def _receipt(call: Call, task_id: str) -> str:
+    return str((await call.send(GetReceiptRequest(task_id=task_id))).receipt.markdown)
+
+
+async def _history(call: Call, task_id: str) -> str:
+    history = await call.send(pb.ListTaskHistoryRequest(task_id=task_id, page_size=LARGEST_SIZE))
+    lines = [
+        f"{minute(entry.time)} {entry.actor} {entry.action} {as_json(entry.note)}" for entry in history.entries
+    ]
+    return "\n".join([*lines, "[Older entries are left out.]"] if history.next_page_token else lines)
+
+
+async def _workspace(call: Call, task_id: str) -> str:
+    checkout = (await call.send(pb.OpenWorkspaceRequest(task_id=task_id, wait_seconds=call.patience))).checkout
+    return str(checkout.path) if checkout.ready else "No checkout is ready."
+
+
+PARTS = {"diff": _diff, "receipt": _receipt, "history": _history, "workspace": _workspace}
+
+
 async def get(call: Call, request: pb.GetTaskRequest) -> Reply:
-    part, offset = call.arguments.get("part", "").strip().lower(), call.arguments.get("offset", 0)
-    if part == "diff":
-        diff = await call.send(GetDiffRequest(task_id=request.task_id))
-        return excerpt(diff.patch + ("\n[The diff is too long to go on.]" if diff.truncated else ""), offset)
-    if part == "receipt":
-        return excerpt((await call.send(GetReceiptRequest(task_id=request.task_id))).receipt.markdown, offset)
-    if part == "history":
-        history = await call.send(pb.ListTaskHistoryRequest(task_id=request.task_id, page_size=200))
-        return excerpt(as_text([to_data(entry) for entry in history.entries]), offset)
+    part, offset = snake_name(call.arguments.get("part", "")), call.arguments.get("offset", 0)
+    if part in PARTS:
+        return excerpt(await PARTS[part](call, request.task_id), offset)
     request.with_children = True
     found = await call.send(request)
-    view = record(found.task) | (
-        {"children": [brief(child) for child in found.children]} if found.children else {}
-    )
+    view = record(found.task) | present(children=[brief(child) for child in found.children])
     if part:
         fields = to_data(found.task, defaults=True) | view
         if part not in fields:
-            raise problem(
-                f"A task has no part {part[:60]!r}. {did_you_mean(part, [*fields, 'diff', 'history', 'receipt'])}"
-            )
-        return excerpt(as_text(fields[part]), offset)
+            raise problem(f"A task has no part {part[:60]!r}. {did_you_mean(part, [*fields, *PARTS])}")
+        return excerpt(fields[part] if isinstance(fields[part], str) else as_json(fields[part]), offset)
     answer = task_reply(call, found.task, view)
     if not fits(answer):
         answer["guidance"] += " To read a field that was cut short, call again with part=FIELD."

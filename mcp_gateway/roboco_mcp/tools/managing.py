@@ -9,13 +9,16 @@ from roboco_mcp.tasks import brief, move
 from roboco_mcp.tool import Arg, Call, Tool
 
 SPECIFIERS = (*PM_ROLES, Role.PRODUCT_OWNER, Role.CEO)
+SPECIFIED = Arg(shown_to=SPECIFIERS)
 AUTHORS = (*PM_ROLES, Role.DEVELOPER)
 CRITERIA = "Each is one outcome that QA can check by running something"
 
 
 async def create(call: Call, request: Any) -> Reply:
     task = (await call.send(request)).task
-    more = " Create the other children now, if there are any." if task.parent_id else ""
+    more = ""
+    if task.parent_id and call.caller.role in PM_ROLES:
+        more = f" Create any further children now. Then call roboco_task_plan on {task.parent_id} with start=true."
     return reply("created", f"{task.turn.description}{more}", task=brief(task))
 
 
@@ -64,13 +67,15 @@ TOOLS = [
     move(
         pb.UpdateTaskRequest,
         "Edits the fields that you pass.",
-        **dict.fromkeys(
-            ("title", "description", "priority", "estimated_complexity", "deadline", "major"),
-            Arg(shown_to=SPECIFIERS),
-        ),
+        title=SPECIFIED,
+        description=SPECIFIED,
+        priority=SPECIFIED,
+        estimated_complexity=SPECIFIED,
+        deadline=SPECIFIED,
+        major=SPECIFIED,
         acceptance_criteria=Arg("The whole new list. A changed one goes back to QA", shown_to=SPECIFIERS),
-        add_dependencies=Arg(shown_to=SPECIFIERS),
-        remove_dependencies=Arg(shown_to=SPECIFIERS),
+        add_dependencies=SPECIFIED,
+        remove_dependencies=SPECIFIED,
         dev_notes=Arg(shown_to=AUTHORS),
         quick_context=Arg("What a fresh start must know", shown_to=AUTHORS),
         auditor_notes=Arg("Only you and the CEO see these", shown_to=[Role.AUDITOR]),
