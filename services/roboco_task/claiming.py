@@ -49,6 +49,11 @@ class Claiming:
         except Refused as refusal:
             # The claim stands, so this is no refusal.
             checkout = Checkout(remarks=[refusal.guidance])
+        if checkout and not checkout.ready and not reviews:
+            # So that the author can claim again, for its checkout.
+            async with self._store.changing(task.id, agent) as (_, change):
+                change.task.bookkeeping.reserved = True
+                change.record("checkout", "It is not ready yet.")
         return rpc.ClaimTaskResponse(task=task, checkout=checkout)
 
     async def _claim(self, name: str, agent: Caller, related: list[str], *, reserve: bool) -> Task:

@@ -110,7 +110,8 @@ async def test_calls_and_events_go_on_after_every_connection_is_cut(company):
     await encoded_samples(company, "before")
 
     await company.sql(
-        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename LIKE 'roboco\\_%' AND datname = current_database()"
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+        " WHERE usename LIKE 'roboco\\_%' AND datname = current_database()"
     )
 
     assert (await company.ceo.ListTokens()).tokens

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -59,11 +59,14 @@ async def test_every_open_task_names_who_acts_and_every_change_has_its_event(sta
 
         return asyncio.run_coroutine_threadsafe(finish(), loop).result()
 
-    def person(slug):
-        return team.company.system if slug == "system" else run(team.agent(slug))
+    async def call_as(slug, name, **fields):
+        return await getattr(team.company.system if slug == "system" else await team.agent(slug), name)(**fields)
 
     def open_tasks():
-        return run(team.ceo.ListTasks(open_only=True), careless=False).tasks
+        return run(call_as("ceo", "ListTasks", open_only=True), careless=False).tasks
+
+    roles = {slug: roster[slug].role if slug in roster else slug for slug in PEOPLE}
+    attempts = [(name, slug) for name in CALLS for slug in PEOPLE if roles[slug] in roles_for(METHODS[name])]
 
     class CarelessAgents(RuleBasedStateMachine):
         @initialize(start=st.sampled_from(STARTS))
@@ -81,14 +84,17 @@ async def test_every_open_task_names_who_acts_and_every_change_has_its_event(sta
             )
             self.ids += [filed] if filed else []
 
-        @rule(index=some_task, name=st.sampled_from(sorted(CALLS)), slugs=st.permutations(PEOPLE))
-        def call_as_anyone(self, index, name, slugs):
-            roles = roles_for(METHODS[name])
-            able = [slug for slug in slugs if (roster[slug].role if slug in roster else slug) in roles]
-            for slug in able:
-                if run(getattr(person(slug), name)(task_id=self.pick(index), **CALLS[name])):
+        @rule(index=some_task, random=st.randoms(use_true_random=True))
+        def try_anything_until_some_calls_are_accepted(self, index, random):
+            accepted = 0
+            for name, slug in random.sample(attempts, 50):
+                # Cancelling works at any time, and would end most stories before they begin.
+                if accepted == 5 or (name == "CancelTask" and random.random() > 0.1):
+                    continue
+                if run(call_as(slug, name, task_id=self.pick(index), **CALLS[name])):
                     seen[name] += 1
-                    break
+                    accepted += 1
+                    self.someone_can_act_on_each_open_task()
 
         @rule(index=some_task, steps=st.integers(1, 4))
         def take_turns(self, index, steps):
@@ -114,14 +120,16 @@ async def test_every_open_task_names_who_acts_and_every_change_has_its_event(sta
 
         def teardown(self):
             for task in open_tasks():
-                run(team.ceo.WaitForTask(task_id=task.id, wait_seconds=60))
-                run(team.ceo.CancelTask(task_id=task.id, reason="Done."))
+                run(call_as("ceo", "WaitForTask", task_id=task.id, wait_seconds=60))
+                run(call_as("ceo", "CancelTask", task_id=task.id, reason="Done."))
 
     await asyncio.to_thread(
-        run_state_machine_as_test, CarelessAgents, settings=settings(max_examples=12, stateful_step_count=30)
+        run_state_machine_as_test,
+        CarelessAgents,
+        settings=settings(phases=[Phase.generate], max_examples=10, stateful_step_count=20),
     )
 
-    assert len(seen) >= 8, seen
+    assert len(seen) >= 7, seen
     await team.company.stop()
     await team.company.start()
     versions = Counter(

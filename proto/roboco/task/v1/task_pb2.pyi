@@ -800,7 +800,7 @@ class Bookkeeping(_message.Message):
     """The checks that are running were asked for by submit_verification, and hand nothing over."""
     saw_red_base: _builtins.bool
     reserved: _builtins.bool
-    """The orchestrator claimed the task for its author, who has not claimed it itself."""
+    """The author may claim once more: the orchestrator claimed for it, or its checkout was not ready."""
     children_at_submission: _builtins.int
     """How many children had ended when this parent was last submitted."""
     deadline_missed: _builtins.bool
