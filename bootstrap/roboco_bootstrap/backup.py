@@ -1,4 +1,4 @@
-"""One file with all that a company cannot rebuild: its database, every ref of its mirrors, its keys and settings.
+"""One file with all that a company cannot rebuild: its database, its git mirrors, its keys and settings.
 
 Restoring unpacks the file into an empty home. The next start loads the database, wherever that start keeps it.
 """
@@ -22,7 +22,7 @@ from roboco_bootstrap.database import owning, reachable
 from roboco_bootstrap.programs import program
 from roboco_bootstrap.schemas import connected, refuse_newer, revisions_in
 from roboco_bootstrap.supervisor import say
-from roboco_common.errors import SetupError
+from roboco_common.errors import Refused, SetupError
 from roboco_common.home import Home
 from roboco_common.settings import load_settings
 
@@ -34,6 +34,13 @@ COPIED = ("roboco.toml", "company.toml", "blueprints", "secrets/*", "projects/*/
 # These belong to one database or broker, and a restored company makes its own.
 LEFT_OUT = ("*.database", "kafka.password")
 MIRRORS = "projects/*/mirror.git"
+# Git reads a whole repository even while refs move and packs are replaced. The refs go first, so that their
+# objects are all there. A clone would leave out the commits that only the database names.
+COPY_MIRROR = """set -e
+git --git-dir="$1" for-each-ref --format='%(objectname) %(refname)' >"$2/packed-refs"
+git --git-dir="$1" cat-file --batch-all-objects --batch-check='%(objectname)' >"$2.objects"
+git --git-dir="$1" pack-objects --quiet --stdout <"$2.objects" | git --git-dir="$2" index-pack --stdin
+"""
 KEPT_BEFORE_MIGRATIONS = 3
 
 
@@ -45,14 +52,17 @@ async def back_up(home: Home, file: Path) -> None:
     if file.exists():
         raise SetupError(f"{file} exists already, and a backup replaces nothing. Choose another name.")
     async with reachable(home, load_settings(home)) as (admin_url, running):
-        if running:
-            await _save_checkouts(home)
+        unsaved = await _save_checkouts(home, running)
         async with connected(admin_url) as admin:
             revisions = await revisions_in(admin)
         await _write(home, admin_url, revisions, file)
+    if unsaved:
+        raise SetupError(
+            "\n- ".join([f"{file} was written, but may lack the latest edits in checkouts:", *unsaved])
+        )
 
 
-async def before_migration(home: Home, admin_url: str, revisions: Mapping[str, str]) -> None:
+async def before_migration(home: Home, admin_url: str, revisions: Mapping[str, str]) -> Path:
     """Keeps one backup of each state, so a migration that fails at every start cannot push the good one out."""
     folder = home.path / "backups"
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -66,15 +76,26 @@ async def before_migration(home: Home, admin_url: str, revisions: Mapping[str, s
             newest.setdefault(json.dumps(_manifest(archive)["revisions"], sort_keys=True), backup)
     for backup in set(backups) - set(list(newest.values())[:KEPT_BEFORE_MIGRATIONS]):
         backup.unlink()
+    return file
 
 
-async def _save_checkouts(home: Home) -> None:
+async def _save_checkouts(home: Home, running: bool) -> Sequence[str]:
+    """Has what is in each checkout saved to its mirror, and returns what could not be."""
+    if not running:
+        # A company that stops in good order saves its agents' work, and takes this file away.
+        killed = home.endpoints_file.exists()
+        return (
+            ["The company was killed before it could save them. Start it, then back up again."] if killed else []
+        )
     from roboco.project.v1.evidence_pb2 import SaveAllWorkRequest
     from roboco.project.v1.evidence_pb2_grpc import EvidenceServiceStub
     from roboco_bootstrap.ceo import as_ceo
 
-    async with as_ceo(home) as clients:
-        await clients(EvidenceServiceStub).SaveAllWork(SaveAllWorkRequest(), timeout=600)
+    try:
+        async with as_ceo(home) as clients:
+            return (await clients(EvidenceServiceStub).SaveAllWork(SaveAllWorkRequest(), timeout=600)).problems
+    except Refused as refusal:
+        return [str(refusal)]
 
 
 async def _write(home: Home, admin_url: str, revisions: Mapping[str, str], file: Path) -> None:
@@ -99,16 +120,16 @@ def _copied(home: Home) -> Iterator[Path]:
 
 
 async def _copy_mirror(mirror: Path, copy: Path) -> None:
-    """Git's own transport gives a whole repository even while refs move and packs are replaced."""
-    copy.parent.mkdir(parents=True)
+    for folder in ("refs", "objects/pack"):
+        (copy / folder).mkdir(parents=True)
+    for name in ("config", "HEAD"):
+        shutil.copyfile(mirror / name, copy / name)
     await run(
-        ["git", "clone", "--quiet", "--mirror", "--no-local", "--template=", mirror.absolute(), copy],
+        ["/bin/sh", "-c", COPY_MIRROR, "sh", mirror, copy],
         log=copy.with_name("git.log"),
         env={"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"},
         failure=f"Could not copy {mirror}.",
     )
-    for name in ("config", "HEAD"):
-        shutil.copyfile(mirror / name, copy / name)
 
 
 def _pack(entries: Mapping[str, Path], file: Path) -> None:
@@ -153,7 +174,9 @@ def _unpack(file: Path, folder: Path) -> None:
             # The checksum is compared at the end of the stream.
             while stream.read(1 << 20):
                 pass
-    except (gzip.BadGzipFile, zlib.error, EOFError, tarfile.TarError, ValueError, KeyError) as error:
+        if not ((folder / DUMP).exists() and Home(folder).signing_key_file.exists()):
+            raise ValueError("it lacks the database or the key")
+    except (gzip.BadGzipFile, zlib.error, EOFError, tarfile.TarError, ValueError, KeyError, TypeError) as error:
         raise SetupError(f"{file} is damaged, or is no RoboCo backup ({error}). Nothing was restored.") from None
 
 

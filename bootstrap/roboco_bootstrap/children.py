@@ -29,10 +29,6 @@ Command = Sequence[str | Path]
 Process = asyncio.subprocess.Process
 
 
-class Busy(SetupError):
-    """Another process holds the lock."""
-
-
 @asynccontextmanager
 async def child(
     command: Command,
@@ -115,7 +111,7 @@ async def locked(path: Path, *, patience: float | None = None, busy: str = "") -
                 while not try_lock(file.fileno()):
                     await asyncio.sleep(0.05)
         except TimeoutError:
-            raise Busy(busy) from None
+            raise SetupError(busy) from None
         yield file.fileno()
 
 

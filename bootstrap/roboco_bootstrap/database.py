@@ -1,11 +1,11 @@
 """Finds a home's database, and starts it if it is RoboCo's own and nothing else has."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from roboco_bootstrap.children import Busy, locked, reserved_port
+from roboco_bootstrap.children import locked, reserved_port, try_lock
 from roboco_bootstrap.postgres import Postgres
 from roboco_common.errors import SetupError
 from roboco_common.home import Home, write_private
@@ -23,6 +23,13 @@ def owning(home: Home, patience: float = 2) -> AbstractAsyncContextManager[int]:
         busy=f"A company is already running in {home.path}. See it with `roboco status`, "
         "or give a second one its own ROBOCO_HOME and ports.",
     )
+
+
+def is_running(home: Home) -> bool:
+    if not home.lock_file.exists():
+        return False
+    with home.lock_file.open("rb") as file:
+        return not try_lock(file.fileno())
 
 
 def tls_files(home: Home, settings: Settings) -> tuple[Path, Path] | None:
@@ -53,6 +60,11 @@ def running_url(home: Home, settings: Settings) -> str:
     """The admin URL of a database that somebody else runs."""
     if settings.database_url:
         return settings.database_url
+    if not home.database_url_file(ADMIN).exists():
+        raise SetupError(
+            f"The company in {home.path} is still starting, or was started with database_url. "
+            "Wait, or set database_url here too."
+        )
     url = urlsplit(home.database_url(ADMIN))
     login, _, address = url.netloc.rpartition("@")
     return url._replace(netloc=f"{login}@{settings.addresses.get('postgres', address)}").geturl()
@@ -61,15 +73,14 @@ def running_url(home: Home, settings: Settings) -> str:
 @asynccontextmanager
 async def reachable(home: Home, settings: Settings) -> AsyncIterator[tuple[str, bool]]:
     """The admin URL, and whether the company is running."""
-    async with AsyncExitStack() as stack:
-        try:
-            await stack.enter_async_context(owning(home, patience=0))
-            running = False
-        except Busy:
-            running = True
-        if running or settings.database_url:
-            yield running_url(home, settings), running
-        else:
-            postgres = own_postgres(home, settings, stack.enter_context(reserved_port()))
-            await stack.enter_async_context(postgres.running())
-            yield postgres.url, False
+    if is_running(home):
+        yield running_url(home, settings), True
+        return
+    async with owning(home):
+        if settings.database_url:
+            yield settings.database_url, False
+            return
+        with reserved_port() as port:
+            postgres = own_postgres(home, settings, port)
+            async with postgres.running():
+                yield postgres.url, False

@@ -42,12 +42,15 @@ async def migrate(admin_url: str, home: Home, *, may_change: bool = True) -> Non
             raise SetupError(
                 f"The schemas of {', '.join(behind)} are not ready. Run `roboco-bootstrap --db-only`."
             )
-        if found.keys() & behind:
-            await backup.before_migration(home, admin_url, found)
+        kept = await backup.before_migration(home, admin_url, found) if found.keys() & behind else None
         for schema in behind:
             from roboco_bootstrap.revise import upgrade
 
-            await upgrade(schema, home.database_url(schema))
+            try:
+                await upgrade(schema, home.database_url(schema))
+            except SetupError as error:
+                way_back = f"\nThe data from before this start is in {kept}." if kept else ""
+                raise SetupError(f"{error}{way_back}") from None
 
 
 async def provide(admin: Connection, schema: str, url: str) -> None:

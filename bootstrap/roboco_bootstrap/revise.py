@@ -13,11 +13,13 @@ import asyncpg
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection, NullPool
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from roboco_bootstrap.migrate import provide, write_credentials
 from roboco_bootstrap.postgres import embedded_postgres
 from roboco_bootstrap.schemas import PACKAGES, migrations_of, revisions_of
+from roboco_common.errors import SetupError
 from roboco_common.home import Home
 
 T = TypeVar("T")
@@ -47,7 +49,10 @@ async def with_alembic(schema: str, url: str, action: Callable[[Config], T], *, 
 
 
 async def upgrade(schema: str, url: str) -> None:
-    await with_alembic(schema, url, lambda config: command.upgrade(config, "head"))
+    try:
+        await with_alembic(schema, url, lambda config: command.upgrade(config, "head"))
+    except DBAPIError as error:
+        raise SetupError(f"The {schema} schema could not be migrated, and is as it was: {error.orig}") from None
 
 
 async def revise(schema: str, message: str) -> None:

@@ -14,8 +14,8 @@ from roboco_bootstrap.ports import Ports, endpoints_at, local_host
 from roboco_bootstrap.resident import PROCESSES, Plan
 from roboco_bootstrap.supervisor import reporting_errors, say
 from roboco_common.errors import SetupError
-from roboco_common.home import SERVICES, Endpoints, Home
-from roboco_common.settings import Settings, load_settings
+from roboco_common.home import SERVICES, Home
+from roboco_common.settings import load_settings
 
 
 def up(*, agents: bool = True, skip_db: bool = False, spawn: Sequence[str] = ()) -> None:
@@ -33,7 +33,7 @@ async def _prepare_and_supervise(home: Home, skip_db: bool, spawn: Sequence[str]
         raise SetupError("RoboCo needs git, and there is none on the PATH. Install it, then start again.")
     async with owning(home) as lock:
         with Ports(settings) as ports:
-            endpoints = _endpoints(ports, home, settings)
+            endpoints = endpoints_at(local_host(settings), reserve_ports(ports), home, settings)
             postgres_port = None
             if settings.database_url:
                 await migrate(settings.database_url, home, may_change=not skip_db)
@@ -51,9 +51,9 @@ async def _prepare_and_supervise(home: Home, skip_db: bool, spawn: Sequence[str]
             os.execv(sys.executable, plan.command)
 
 
-def _endpoints(ports: Ports, home: Home, settings: Settings) -> Endpoints:
+def reserve_ports(ports: Ports) -> dict[str, int]:
+    """Each component's port. The services of one process share a gRPC server."""
     groups = [names for names in PROCESSES.values() if set(names) & set(SERVICES)]
-    numbers = {names: ports.take("grpc_port", number) for number, names in enumerate(groups)}
-    chosen = {name: port for names, port in numbers.items() for name in names}
-    chosen |= {"mcp": ports.take("mcp_port"), "gateway": ports.take("http_port")}
-    return endpoints_at(local_host(settings), chosen, home, settings)
+    shared = {names: ports.take("grpc_port", number) for number, names in enumerate(groups)}
+    grpc = {name: port for names, port in shared.items() for name in names}
+    return grpc | {"mcp": ports.take("mcp_port"), "gateway": ports.take("http_port")}

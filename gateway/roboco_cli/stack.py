@@ -1,10 +1,12 @@
 """Commands for the stack itself. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from roboco_common.errors import SetupError
 from roboco_common.home import Home
 
 
@@ -17,24 +19,35 @@ def up(
     up(agents=not no_agents)
 
 
-def backup(file: Annotated[Path, typer.Argument(help="The file to write, such as roboco.tar.gz.")]) -> None:
-    """Save the database, unmerged work, keys and settings to one file. The company may be running."""
-    import asyncio
+async def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Try git, the sandbox, Claude Code, the credential, Postgres and Kafka. The exit code is 0 if all is well."""
+    from roboco_bootstrap.doctor import examine
+    from roboco_cli.output import fields, print_json, show, styled
 
+    findings = [finding async for finding in examine(Home.locate())]
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        marks = {True: styled("ok   ", "green"), False: styled("FIX  ", "red")}
+        show(fields({finding.check: marks[finding.ok] + styled(finding.detail) for finding in findings}))
+    if failed := [finding.check for finding in findings if not finding.ok]:
+        raise SetupError(f"Fix as it says above: {', '.join(failed)}.")
+
+
+async def backup(file: Annotated[Path, typer.Argument(help="The file to write, such as roboco.tar.gz.")]) -> None:
+    """Save the database, unmerged work, keys and settings to one file. The company may be running."""
     from roboco_bootstrap.backup import back_up
 
-    asyncio.run(back_up(Home.locate(), file.expanduser().absolute()))
+    await back_up(Home.locate(), file.expanduser().absolute())
     print(
         f"Backed up to {file} ({file.expanduser().stat().st_size / 1e6:.1f} MB). It holds keys: keep it private."
     )
 
 
-def restore(file: Annotated[Path, typer.Argument(help="A file that `roboco backup` wrote.")]) -> None:
+async def restore(file: Annotated[Path, typer.Argument(help="A file that `roboco backup` wrote.")]) -> None:
     """Restore a backup into an empty home."""
-    import asyncio
-
     from roboco_bootstrap.backup import restore
 
     home = Home.locate()
-    asyncio.run(restore(home, file.expanduser()))
+    await restore(home, file.expanduser())
     print(f"Restored into {home.path}. Start the company with `roboco up`.")

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from roboco.project.v1.project_pb2 import Project
+from roboco_bootstrap.company import load_company
 from roboco_common.lifecycle import status_label
 from tests.support.company import eventually
 
@@ -72,7 +73,7 @@ class Team:
             "main_pm": "main-pm",
         }
         for name, slug in slugs.items():
-            if slug in self.company.process.company.agents:
+            if slug in load_company(self.company.home).agents:
                 setattr(self, name, await self.agent(slug))
 
     async def agent(self, slug):
@@ -139,7 +140,7 @@ class Team:
     async def take_turn(self, task, files=None, reject=False):
         slug = task.turn.actor
         if slug.startswith("developers:"):
-            slug = self.company.process.company.first("developer", task.team)
+            slug = load_company(self.company.home).first("developer", task.team)
         actor, named = await self.agent(slug), {"task_id": task.id}
         evidence = [{"id": criterion.id, "evidence": "I ran it."} for criterion in task.acceptance_criteria]
         match task.turn.action:

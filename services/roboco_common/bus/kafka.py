@@ -103,6 +103,11 @@ class KafkaBus:
             first, last = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
         return sum(last[part] - max(first[part], at or 0) for part, at in zip(partitions, done, strict=True))
 
+    async def brokers(self) -> int:
+        with translated_errors():
+            async with self._admin() as admin:
+                return len((await admin.describe_cluster())["brokers"])
+
     async def close(self) -> None:
         await asyncio.gather(*map(stop, self._producers.values()))
 
@@ -129,19 +134,24 @@ class KafkaBus:
             finally:
                 await stop(consumer)
 
-    async def _create(self, topics: Sequence[str]) -> None:
-        if not (wanted := set(topics) - self._created):
-            return
+    @asynccontextmanager
+    async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
         admin = AIOKafkaAdminClient(**self._connection)
         try:
             await admin.start()
-            replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+            yield admin
+        finally:
+            await admin.close()
+
+    async def _create(self, topics: Sequence[str]) -> None:
+        if not (wanted := set(topics) - self._created):
+            return
+        replicas = min(3, await self.brokers())
+        async with self._admin() as admin:
             config = {"retention.ms": str(RETENTION_DAYS * 86_400_000)}
             response = await admin.create_topics(
                 [NewTopic(t, PARTITIONS, replicas, topic_configs=config) for t in wanted]
             )
-        finally:
-            await admin.close()
         for _topic, code, *_ in response.topic_errors:
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise for_code(code)()
