@@ -133,12 +133,15 @@ async def embedded_postgres(folder: Path) -> AsyncIterator[str]:
             yield postgres.url
 
 
-async def _unprivileged(name: str) -> list[str | Path]:
-    """Postgres refuses to run as root. In a user namespace root has another number, and keeps its files."""
+async def as_nobody() -> list[str | Path]:
+    """Goes before a program that refuses root. In a user namespace root has another number, and keeps its files."""
     if os.geteuid() != 0:
-        return [await program(name)]
-    nobody = ["--dev-bind", "/", "/", "--unshare-user", "--uid", "65534", "--gid", "65534"]
-    return [await program("bwrap"), *nobody, await program(name)]
+        return []
+    return [await program("bwrap"), "--dev-bind", "/", "/", "--unshare-user", "--uid", "65534", "--gid", "65534"]
+
+
+async def _unprivileged(name: str) -> list[str | Path]:
+    return [*await as_nobody(), await program(name)]
 
 
 def _status(pid_file: Path) -> list[str]:

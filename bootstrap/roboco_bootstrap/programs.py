@@ -27,6 +27,7 @@ PACKAGES = {
     "mvn": JAVA,
     # Some distributions let only their own bubblewrap make user namespaces.
     "bwrap": Package("bubblewrap", ("bubblewrap",), prefer_system=True),
+    "node": Package("nodejs-24", ("nodejs >=24.11,<25",)),
     "gitea": Package("gitea", ("gitea",)),
     "grpcurl": Package("grpcurl", ("grpcurl",)),
     "jaeger-all-in-one": Package("jaeger", ("jaeger",)),
