@@ -1,5 +1,7 @@
 """Task events as the task service publishes them, for tests of the services that follow them."""
 
+from itertools import count
+
 from roboco.events.v1.task_events_pb2 import TaskMoved
 from roboco.task.v1 import task_pb2
 from roboco_common.protodata import enum_number
@@ -9,6 +11,7 @@ BACKEND = ["be-dev-1", "be-dev-2", "be-qa", "be-pm", "be-doc"]
 FRONTEND = ["fe-dev-1", "fe-dev-2", "fe-qa", "fe-pm", "fe-doc"]
 UX = ["ux-dev", "ux-qa", "ux-pm", "ux-doc"]
 AGENTS = ["product-owner", "head-marketing", "auditor", "main-pm", *BACKEND, *FRONTEND, *UX]
+VERSIONS = count(1)
 
 
 async def people(company, *slugs):
@@ -18,7 +21,7 @@ async def people(company, *slugs):
 def task(status, actor="", **fields):
     """TASK-1 of the backend cell, which be-dev-1 builds."""
     basics = {"id": "TASK-1", "title": "Add a greeting", "team": "backend", "owner": "be-pm"}
-    basics |= {"assigned_to": "be-dev-1", "created_by": "ceo", "turn": {"actor": actor}}
+    basics |= {"assigned_to": "be-dev-1", "created_by": "ceo", "turn": {"actor": actor}, "version": next(VERSIONS)}
     return task_pb2.Task(status=enum_number(task_pb2.TaskStatus, status), **basics | fields)
 
 
@@ -28,6 +31,6 @@ def moved(status, actor="", action="", note="", **fields):
 
 async def deliver(company, service, payload, by="system"):
     """Publishes the event on the task topic, and waits until `service` has handled it."""
-    await company.emit("task", payload, task_id=payload.task.id if hasattr(payload, "task") else "", actor=by)
+    await company.emit("task", payload, task_id=payload.task.id, actor=by)
     event, _ = (await company.events(type(payload)))[-1]
     await eventually(lambda: company.sql(f"SELECT 1 FROM {service}.seen_events WHERE id = $1", event.id))
