@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
+from google.protobuf import any_pb2, descriptor_pool
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
 from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from roboco_common.errors import Invalid, did_you_mean
@@ -90,6 +92,9 @@ def _value_data(field: Any, value: Any, defaults: bool) -> Any:
         return labels_of(field.enum_type).get(value)
     if isinstance(value, Timestamp):
         return value.ToJsonString()
+    if isinstance(value, any_pb2.Any):
+        kind = GetMessageClass(descriptor_pool.Default().FindMessageTypeByName(value.TypeName()))
+        value = kind.FromString(value.value)
     return to_data(value, defaults=defaults) if isinstance(value, Message) else value
 
 

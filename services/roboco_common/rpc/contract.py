@@ -3,7 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor, MethodDescriptor
 from google.protobuf.message import Message
@@ -14,7 +14,7 @@ from roboco_common.company import Company, Role
 from roboco_common.errors import Invalid
 from roboco_common.lifecycle import MOVES
 from roboco_common.protodata import is_map
-from roboco_common.redaction import redact
+from roboco_common.redaction import MARK, redact
 from roboco_common.taskids import UUID, task_id, task_number
 
 MAX_LENGTH, MAX_ITEMS, MAX_REQUEST_ID = 20_000, 100, 200
@@ -45,6 +45,11 @@ def _required_of(descriptor: Any) -> list[str]:
     return [field.name for field in descriptor.fields if rule_of(field).required]
 
 
+class Notes(NamedTuple):
+    problems: list[str]
+    redacted: list[str]
+
+
 class Cleaner:
     """Brings a request into its clean form in place, or refuses it with every problem listed."""
 
@@ -52,29 +57,33 @@ class Cleaner:
         self._company = company
         self._resolve_uuid = resolve_uuid
 
-    async def __call__(self, request: Message) -> None:
-        problems: list[str] = []
-        await self._clean(request, "", problems)
-        if problems:
-            raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", problems)
+    async def __call__(self, request: Message) -> list[str]:
+        """Returns the fields that held a secret."""
+        notes = Notes([], [])
+        await self._clean(request, "", notes)
+        if notes.problems:
+            raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", notes.problems)
+        return notes.redacted
 
-    async def _clean(self, message: Message, path: str, problems: list[str]) -> None:
+    async def _clean(self, message: Message, path: str, notes: Notes) -> None:
         for field, value in message.ListFields():
             try:
-                await self._clean_field(message, field, value, path + field.name, problems)
+                await self._clean_field(message, field, value, path + field.name, notes)
             except Invalid as problem:
-                problems.append(f"{path}{field.name}: {problem.guidance}")
+                notes.problems.append(f"{path}{field.name}: {problem.guidance}")
         if required := _required_of(message.DESCRIPTOR):
             given = {field.name for field, _ in message.ListFields()}
-            problems += [f"{path}{name} is required." for name in required if name not in given]
+            notes.problems.extend(f"{path}{name} is required." for name in required if name not in given)
 
-    async def _clean_field(self, message: Message, field: Any, value: Any, path: str, problems: list[str]) -> None:
+    async def _clean_field(self, message: Message, field: Any, value: Any, path: str, notes: Notes) -> None:
         rule = rule_of(field)
         items = value if field.is_repeated else (value,)
         if len(items) > rule.max_items:
             raise _problem(f"has {len(items)} items, and the most is {rule.max_items}.")
         if field.type == field.TYPE_STRING:
             cleaned = [await self._text(item, rule) for item in items]
+            if "".join(cleaned).count(MARK) > "".join(items).count(MARK):
+                notes.redacted.append(path)
             if field.is_repeated:
                 value[:] = filter(None, cleaned)
             elif cleaned[0] != value:
@@ -93,7 +102,7 @@ class Cleaner:
                 raise _problem("holds a NUL byte.")
         elif field.type == field.TYPE_MESSAGE:
             for item in items:
-                await self._clean(item, f"{path}.", problems)
+                await self._clean(item, f"{path}.", notes)
 
     async def _text(self, text: str, rule: options_pb2.Rule) -> str:
         if len(text) > rule.max_length:

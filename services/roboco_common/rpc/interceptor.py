@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from sqlalchemy import bindparam, select
 
-from roboco.events.v1.event_pb2 import CallRefused
+from roboco.events.v1.event_pb2 import CallRefused, SecretRedacted
 from roboco_common import metrics
 from roboco_common.calls import Call, current_call
 from roboco_common.company import Role, plain_name
@@ -122,7 +122,11 @@ class Interceptor:
         if caller.role not in roles:
             allowed = ", ".join(sorted(roles - {Role.SYSTEM, Role.AUDITOR})) or "RoboCo itself"
             raise Denied("WRONG_ROLE", f"A {caller.role} cannot do this: it is for {allowed}. Do not try again.")
-        await self._clean(request)
+        redacted = await self._clean(request)
+        if redacted and caller.role != Role.SYSTEM and self._recording.allows(caller.slug):
+            async with self._db.transaction() as tx:
+                found = SecretRedacted(method=name, fields=dict.fromkeys(redacted))
+                tx.emit(found, task_id=_named_task(request) or caller.task_id)
         return call
 
     async def _refusal(self, name: str, caller: Caller | None, request: Message, error: Exception) -> Refused:

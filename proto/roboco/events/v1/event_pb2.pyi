@@ -104,3 +104,31 @@ class CallRefused(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CallRefused: _TypeAlias = CallRefused  # noqa: Y015
+
+@_typing.final
+class SecretRedacted(_message.Message):
+    """A request held what looks like a secret. It was taken out before the handler saw the request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METHOD_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    method: _builtins.str
+    """Such as roboco.messaging.v1.MessagingService/SendMessage."""
+    @_builtins.property
+    def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Where it was, such as "content"."""
+
+    def __init__(
+        self,
+        *,
+        method: _builtins.str = ...,
+        fields: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "method", b"method"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SecretRedacted: _TypeAlias = SecretRedacted  # noqa: Y015
