@@ -22,6 +22,7 @@ from sqlalchemy.dialects.postgresql import TSVECTOR
 from sqlalchemy.sql.util import ClauseAdapter
 
 from roboco_common.database import Queries
+from roboco_common.paging import BEYOND_ALL
 
 ENGLISH: ColumnElement[str] = literal_column("'english'")
 SAMPLE_ROWS, LONGEST_SCAN = 1000, 30_000
@@ -44,20 +45,26 @@ def typed_query(text: str) -> ColumnElement[Any]:
 
 
 def newest_with(
-    rows: Select[*tuple[Any, ...]], key: Column[Any], value: Any, before: Any
+    rows: Select[*tuple[Any, ...]], key: Column[Any], value: Any, before: Any, after: Any = 0
 ) -> Select[*tuple[Any, ...]]:
     """Narrows `rows` to one value of a column that is indexed together with `id`, newest first.
 
     With `key = value`, Postgres may walk the primary key instead, which for a rare value reads the whole table.
     """
     position = key.table.c.id
-    return rows.where(
-        key >= value, tuple_(key, position) < tuple_(value, type_coerce(before, BigInteger))
-    ).order_by(key.desc(), position.desc())
+    low, high = (tuple_(type_coerce(value, key.type), type_coerce(end, BigInteger)) for end in (after, before))
+    return rows.where(low < tuple_(key, position), tuple_(key, position) < high).order_by(
+        key.desc(), position.desc()
+    )
 
 
 async def newest_matches(
-    db: Queries, table: Table, query: ColumnElement[Any], conditions: Sequence[ColumnElement[bool]], limit: int
+    db: Queries,
+    table: Table,
+    query: ColumnElement[Any],
+    conditions: Sequence[ColumnElement[bool]],
+    limit: int,
+    before: int = BEYOND_ALL,
 ) -> list[int]:
     """The ids of the newest rows that match and meet the conditions.
 
@@ -69,7 +76,7 @@ async def newest_matches(
         wanted &= condition
 
     async def among_newest(rows: int) -> list[int]:
-        newest = select(table).order_by(table.c.id.desc()).limit(rows).subquery()
+        newest = select(table).where(table.c.id < before).order_by(table.c.id.desc()).limit(rows).subquery()
         matching = select(newest.c.id).where(ClauseAdapter(newest).traverse(wanted))
         return await db.values(matching.order_by(newest.c.id.desc()).limit(limit))
 
@@ -78,5 +85,7 @@ async def newest_matches(
         found = await among_newest(LONGEST_SCAN)
     if len(found) == limit:
         return found
-    # Sorting by an expression keeps Postgres from walking the primary key.
-    return await db.values(select(table.c.id).where(wanted).order_by(-table.c.id).limit(limit))
+    # Using the id only in expressions keeps Postgres from walking the primary key.
+    return await db.values(
+        select(table.c.id).where(wanted, table.c.id + 0 < before).order_by(-table.c.id).limit(limit)
+    )

@@ -5,8 +5,7 @@ import pytest
 
 from roboco.events.v1.notification_events_pb2 import NotificationEnded, NotificationSent
 from roboco.notification.v1 import notification_pb2 as pb
-from roboco_common.errors import Denied
-from tests.support.comms import AGENTS, BACKEND, FRONTEND, UX, people
+from tests.support.comms import AGENTS, BACKEND, FRONTEND, UX, allowed, people
 from tests.support.company import eventually, refused
 
 EVERYONE = [*AGENTS, "ceo"]
@@ -29,14 +28,6 @@ APPROVAL_REQUEST = pb.NOTIFICATION_TYPE_APPROVAL_REQUEST
 @pytest.fixture
 async def company(start_company):
     return await start_company("notification")
-
-
-async def allowed(call):
-    try:
-        await call
-    except Denied:
-        return False
-    return True
 
 
 async def woken(company):

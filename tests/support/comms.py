@@ -4,6 +4,7 @@ from itertools import count
 
 from roboco.events.v1.task_events_pb2 import TaskMoved
 from roboco.task.v1 import task_pb2
+from roboco_common.errors import Denied, NotFound
 from roboco_common.protodata import enum_number
 from tests.support.company import eventually
 
@@ -16,6 +17,14 @@ VERSIONS = count(1)
 
 async def people(company, *slugs):
     return [company.ceo if slug == "ceo" else await company.agent(slug) for slug in slugs]
+
+
+async def allowed(call):
+    try:
+        await call
+    except (Denied, NotFound):
+        return False
+    return True
 
 
 def task(status, actor="", **fields):

@@ -171,7 +171,7 @@ class Session(_message.Message):
     def last_activity_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
-        """Unset while the session is open."""
+        """Unset while the session is open, and its last activity afterwards."""
 
     def __init__(
         self,
@@ -415,16 +415,22 @@ class EditMessageResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MESSAGE_FIELD_NUMBER: _builtins.int
+    UNREACHABLE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def message(self) -> Global___Message: ...
+    @_builtins.property
+    def unreachable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As for SendMessage."""
+
     def __init__(
         self,
         *,
         message: Global___Message | None = ...,
+        unreachable: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "unreachable", b"unreachable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -614,7 +620,7 @@ class CatchUpRequest(_message.Message):
     task_id: _builtins.str
     """The default is the agent's current task."""
     max_characters: _builtins.int
-    """The most characters of text. The default is the setting catch_up_characters."""
+    """The most characters of text, from 200 to 12,000. The default is the setting catch_up_characters."""
     peek: _builtins.bool
     """Leaves the messages unread, so that the next catch-up has them too."""
     request_id: _builtins.str
