@@ -115,12 +115,11 @@ class Checkouts:
         tip = await target_tip(repository, task.lineage)
         since = await _known(repository, request.since_sha) if request.since_sha else None
         if request.agent:
-            desk = Desk(repository, task.task_id, request.agent)
-            async with locked(desk.lock):
-                head, uncommitted, untracked = await desk.read() or (since or tip, [], [])
+            found = await self._read(Desk(repository, task.task_id, request.agent), since)
+            head, uncommitted, untracked = found or (since or tip, [], [])
         else:
             head, uncommitted, untracked = await target_tip(repository, [*task.lineage, task.task_id]), [], []
-        base = await fork_point(repository, tip, head)
+        base = await fork_point(repository, target, tip, head)
         await _refuse_private_files(repository, base, head, f"{project.tasks_path}/active/{task.task_id}")
         changes = await mirror.changes(base, head)
         work = await _describe(repository, task, base, head, changes)
@@ -137,6 +136,17 @@ class Checkouts:
             changed_outside_docs=fields.outside_docs(project, (change.path for change in since_then))[:MAX_FILES],
             needs_ceo=fields.needs_ceo(project, target),
         )
+
+    async def _read(self, desk: Desk, since: str | None) -> tuple[str, list[str], list[str]] | None:
+        async with locked(desk.lock):
+            found, memo = await desk.read(), desk.memo
+            # A documenter that did not open its checkout again after a rework still stands on the old head.
+            behind = memo and memo.purpose == "document" and since and not desk.is_at("document", since)
+            if since and behind and found and not any(found[1:]):
+                await self._saves.save(desk)
+                await desk.open_at("document", since)
+                return await desk.read()
+            return found
 
     async def merge_dependency(
         self, request: pb.MergeDependencyRequest, caller: Caller

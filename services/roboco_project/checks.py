@@ -134,7 +134,7 @@ class Checks:
             return ["The tests fail without the fix, as they did before this task added its own."]
         return ["The new tests fail without the fix, and pass with it."]
 
-    def _give_up(self, tx: Transaction, job: Job, refusal: Refused) -> None:
+    async def _give_up(self, tx: Transaction, job: Job, refusal: Refused) -> None:
         summary = f"The checks could not be run. {refusal.guidance}"
         head = ChecksRequested.FromString(job.request).head_sha
         _announce(tx, job, CheckReport(outcome=CHECK_OUTCOME_UNKNOWN, sha=head, summary=summary))

@@ -41,7 +41,7 @@ ANSWER_KEPT = timedelta(seconds=30)
 T = TypeVar("T")
 Job = AnyRow
 Work = Callable[[Job], Awaitable[Message | None]]
-OnFailure = Callable[[Transaction, Job, Refused], None]
+OnFailure = Callable[[Transaction, Job, Refused], Awaitable[None]]
 
 _UNFINISHED = jobs.c.finished_at.is_(None)
 _QUEUED = select(jobs.c.id, jobs.c.project, jobs.c.lane, jobs.c.due_at).where(_UNFINISHED).order_by(jobs.c.id)
@@ -197,7 +197,7 @@ class Jobs:
         refusal = Refused(refusal.reason, captured(str(refusal)))
         async with self.finishing(job, failure=refusal.reason, guidance=refusal.guidance) as tx:
             if on_failure:
-                on_failure(tx, job, refusal)
+                await on_failure(tx, job, refusal)
         return None
 
     async def _close(self) -> None:

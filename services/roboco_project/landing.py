@@ -132,7 +132,7 @@ class Landings:
         async with self._jobs.finishing(job) as tx:
             await record(tx, entry.task, entry.head, entry.attempt, entry.target, result)
 
-    def _give_up(self, tx: Transaction, job: Job, refusal: Refused) -> None:
+    async def _give_up(self, tx: Transaction, job: Job, refusal: Refused) -> None:
         attempt = LandingRequested.FromString(job.request).attempt
         result = Result(LANDING_OUTCOME_REFUSED, detail=refusal.guidance)
         tx.emit(_finished(job.task_id, attempt, "", result), task_id=job.task_id)

@@ -11,7 +11,7 @@ from roboco_common.redaction import captured, clip
 from roboco_common.service import Service
 from roboco_project.catalog import Catalog
 from roboco_project.checks import Checks
-from roboco_project.git.branches import fork_point, target_of, target_tip
+from roboco_project.git.branches import WrongHistory, fork_point, target_of, target_tip
 from roboco_project.git.remote import Moved, PushRefused, Unreachable
 from roboco_project.git.repository import Repository
 from roboco_project.jobs import Job, Jobs, Later
@@ -126,7 +126,10 @@ class Queue:
         tip = at_remote or await target_tip(repository, entry.task.lineage)
         if await mirror.contains(tip, head):
             return await self.found_merged(entry, *await mirror.merge_of(head, tip))
-        await fork_point(repository, tip, head)
+        try:
+            await fork_point(repository, entry.target, tip, head)
+        except WrongHistory as error:
+            return Result(pb.LANDING_OUTCOME_CONFLICT, detail=error.guidance)
         merge = await mirror.merge(tip, head)
         if merge.conflicts:
             return Result(pb.LANDING_OUTCOME_CONFLICT, detail=_conflict(entry.target, merge.conflicts))

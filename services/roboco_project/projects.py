@@ -34,7 +34,7 @@ class Projects:
         self._catalog = catalog
         self._jobs = jobs
         self._checks = checks
-        jobs.handle("trial", self._try_out)
+        jobs.handle("trial", self._try_out, self._give_up)
 
     async def create_project(self, request: pb.CreateProjectRequest, caller: Caller) -> pb.CreateProjectResponse:
         if not request.project.git_url.strip():
@@ -67,7 +67,7 @@ class Projects:
 
         old = await self._catalog.get(request.project.slug)
         draft = edited(old)
-        if _differ(old, draft, (*WHERE, "copy_files")):
+        if _differ(old, draft, WHERE):
             await self._look_at_remote(draft)
         async with self._db.transaction() as tx:
             old = await self._catalog.get(draft.slug, tx)
@@ -123,10 +123,7 @@ class Projects:
     async def _try_out(self, job: Job) -> None:
         tried = await self._catalog.get(job.project)
         found = Project()
-        try:
-            await self._run_trial(tried, found, adopt=bool(job.request) and not fields.has_commands(tried))
-        except Refused as error:
-            found.trial.report.CopyFrom(CheckReport(outcome=CHECK_OUTCOME_UNKNOWN, summary=error.guidance))
+        await self._run_trial(tried, found, adopt=bool(job.request) and not fields.has_commands(tried))
         async with self._jobs.finishing(job) as tx:
             project = await self._catalog.get(job.project, tx)
             # An edit since then has queued a trial of its own.
@@ -135,6 +132,11 @@ class Projects:
                 project.MergeFrom(found)
                 project.trial.SetInParent()
                 await self._catalog.put(tx, project)
+
+    async def _give_up(self, tx: Transaction, job: Job, refusal: Refused) -> None:
+        project = await self._catalog.get(job.project, tx)
+        project.trial.CopyFrom(Trial(report=CheckReport(outcome=CHECK_OUTCOME_UNKNOWN, summary=refusal.guidance)))
+        await self._catalog.put(tx, project)
 
     async def _run_trial(self, project: Project, found: Project, *, adopt: bool) -> None:
         """Writes the trial, and the fields that the project is to gain, into `found`."""

@@ -26,7 +26,7 @@ from roboco_common.service import Service
 from roboco_project.catalog import Catalog
 from roboco_project.fields import slug_of
 from roboco_project.git import mirror as mirrors
-from roboco_project.git.branches import PREFIX
+from roboco_project.git.branches import PREFIX, retire
 from roboco_project.git.desk import Desk, Save, desks_of
 from roboco_project.git.folders import locked
 from roboco_project.git.remote import Moved
@@ -155,7 +155,7 @@ class Saves:
         desks = desks_of(repository, job.task_id)
         left = (job.created_at + self._kept - self._clock.now()).total_seconds()
         problems = {desk: await self._problem_saving(desk) for desk in desks}
-        if desks and left > 0:
+        if left > 0:
             raise Later(left)
         for desk, problem in problems.items():
             if problem:
@@ -164,6 +164,8 @@ class Saves:
                 desk.clear()
         if not any(problems.values()):
             repository.discard(repository.folder / "tasks" / job.task_id)
+        if repository.mirror.path.exists():
+            await retire(repository, job.task_id)
         self._catalog.used(repository)
         return Task()
 

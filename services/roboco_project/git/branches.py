@@ -34,16 +34,37 @@ async def is_parent(repository: Repository, task_id: str) -> bool:
     return await repository.mirror.resolve(f"refs/parents/{task_id}") is not None
 
 
-async def fork_point(repository: Repository, tip: str, head: str) -> str:
+class WrongHistory(Refused):
+    """The author has to rebase."""
+
+
+async def fork_point(repository: Repository, target: str, tip: str, head: str) -> str:
     """Where work left its target. Only work begun in an empty repository may have no commit in common with it."""
     mirror = repository.mirror
+    for dropped in (await mirror.refs("refs/dropped")).values():
+        # A merge would bring back what a person took out of the history, perhaps a secret.
+        if (shared := await mirror.fork_point(dropped, head)) and not await mirror.contains(tip, shared):
+            raise WrongHistory(
+                "TARGET_REWRITTEN",
+                f"{target} was rewritten, and this work still holds commits that were taken out. "
+                f"Run `git fetch && git rebase --onto origin/{target} {shared[:12]}`, and submit again.",
+            )
     if base := await mirror.fork_point(tip, head):
         return base
     if await mirror.contains(head, root := await mirror.empty_root()):
         return root
-    raise Refused(
-        "UNRELATED_HISTORY", "The task's commits share no history with its target branch. Rebase them onto it."
+    raise WrongHistory(
+        "UNRELATED_HISTORY", f"This work shares no history with {target}. Rebase it onto origin/{target}."
     )
+
+
+async def retire(repository: Repository, task_id: str) -> None:
+    """Takes an ended task's branch out of every future checkout, and keeps its commits."""
+    branch = f"refs/heads/{branch_of(task_id)}"
+    refs = await repository.mirror.refs(branch, f"refs/parents/{task_id}", f"refs/drafts/{task_id}")
+    steps = [f"update refs/ended/{task_id} {refs[branch]}"] if branch in refs else []
+    steps += [f"delete {ref}" for ref in refs]
+    await repository.mirror.git("update-ref", "--stdin", stdin="".join(f"{step}\n" for step in steps).encode())
 
 
 async def keep_head(repository: Repository, task_id: str, head: str) -> bool:

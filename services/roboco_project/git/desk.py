@@ -119,7 +119,10 @@ class Desk:
         await self.checkout.ignore([folder, *memo.ignored])
         if view:
             files = {f"{folder}/{PurePosixPath(name).name}": (text.encode(), 0o444) for name, text in view.items()}
-            await self.checkout.unpack(pack(files), replacing=[folder])
+            try:
+                await self.checkout.unpack(pack(files), replacing=[folder])
+            except GitFailed:
+                remarks.append(f"{folder} could not be written. Call roboco_task_get instead.")
         if memo.setup != (fingerprint := await self.repository.fingerprint()):
             try:
                 await self.repository.furnish(self.checkout)

@@ -2,6 +2,8 @@
 
 refs/heads/      the default branch as last seen at the remote, and the branch of each task
 refs/parents/    marks the tasks whose branches children land on
+refs/ended/      the branch of each task that has ended
+refs/dropped/    tips of the default branch that a person has since rewritten
 refs/submitted/  every head that was read from a checkout
 refs/saved/      all that was ever found in a checkout
 refs/drafts/     the newest save of each checkout, from which it can be rebuilt
@@ -9,7 +11,11 @@ refs/drafts/     the newest save of each checkout, from which it can be rebuilt
 Checkouts borrow its objects, so it never drops one.
 """
 
-from collections.abc import Mapping
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +24,8 @@ from roboco_project.git.folders import locked
 from roboco_project.git.process import Finished, run
 
 MAX_COMMITS = 50
+LOCK_IN_THE_WAY = re.compile(r"Unable to create '(.+\.lock)': File exists")
+STALE_LOCK_SECONDS = 20
 YEAR_2000 = 946_684_800
 
 
@@ -56,7 +64,21 @@ class Mirror:
     async def attempt(
         self, *args: str | Path, env: Mapping[str, str] | None = None, stdin: bytes | None = None
     ) -> Finished:
-        return await git(self.path, "--git-dir=.", *args, env=env or own_environment(), stdin=stdin)
+        return await self.past_stale_locks(
+            lambda: git(self.path, "--git-dir=.", *args, env=env or own_environment(), stdin=stdin)
+        )
+
+    async def past_stale_locks(self, command: Callable[[], Awaitable[Finished]]) -> Finished:
+        """git holds a ref's lock for a moment. One that stays was left by a crash, and would stay for ever."""
+        while not (finished := await command()).ok and (found := LOCK_IN_THE_WAY.search(finished.stderr)):
+            lock = (self.path / found[1]).resolve()
+            if not lock.is_relative_to(self.path.resolve()):
+                break
+            with suppress(FileNotFoundError):
+                if abs(time.time() - lock.stat().st_mtime) > STALE_LOCK_SECONDS:
+                    lock.unlink()
+            await asyncio.sleep(0.2)
+        return finished
 
     async def git(self, *args: str | Path, stdin: bytes | None = None) -> str:
         return output_of(await self.attempt(*args, stdin=stdin))
@@ -84,6 +106,10 @@ class Mirror:
     async def set_ref(self, ref: str, commit: str) -> None:
         await self.git("update-ref", "--end-of-options", ref, commit)
 
+    async def refs(self, *prefixes: str) -> dict[str, str]:
+        listed = await self.git("for-each-ref", "--format=%(refname) %(objectname)", "--", *prefixes)
+        return dict(line.split() for line in listed.splitlines())
+
     async def move_branch(self, branch: str, commit: str, *, expected: str | None) -> bool:
         """Moves the branch, unless it has left `expected`. None expects no such branch."""
         finished = await self.attempt("update-ref", f"refs/heads/{branch}", commit, expected or "")
@@ -95,9 +121,9 @@ class Mirror:
         """What tasks start from in a repository that has no commit yet. It is the same commit every time."""
         return await self.commit(await self.git("mktree", stdin=b""), [], "Start the repository", YEAR_2000)
 
-    async def commit(self, tree: str, parents: list[str], message: str, time: int | None = None) -> str:
+    async def commit(self, tree: str, parents: list[str], message: str, at: int | None = None) -> str:
         flags = [word for parent in parents for word in ("-p", parent)]
-        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"@{time} +0000") if time else {}
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"@{at} +0000") if at else {}
         text = f"{message.strip()}\n".encode()
         return output_of(
             await self.attempt("commit-tree", *flags, tree, env=own_environment() | dates, stdin=text)

@@ -47,7 +47,8 @@ class Remote:
         if not text.isprintable():
             raise Invalid("NOT_A_REPOSITORY", "A repository's address cannot hold control characters.")
         if text.startswith(("/", "~")):
-            return cls(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111 (pathlib raises for ~nobody)
+            path = os.path.realpath(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises for ~nobody)
+            return cls(path.removesuffix("/.git") or "/")
         if "://" not in text and SCP_STYLE.match(text):
             return cls(text)
         try:
@@ -180,9 +181,10 @@ class Remote:
             )
 
         fetched = await self._git(
-            checkout, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules",
-            "--", mirror.path, commit,
-        )  # fmt: skip
+            checkout,
+            *("-c", "protocol.version=2", "fetch", "--quiet", "--no-tags", "--no-write-fetch-head"),
+            *("--no-recurse-submodules", "--", mirror.path, commit),
+        )
         if not fetched.ok:
             raise PushRefused("PUSH_REFUSED", f"Cannot write to {checkout}: {complaint(fetched)}")
         state = Path(output_of(await self._git(checkout, "rev-parse", "--absolute-git-dir")))
@@ -200,10 +202,9 @@ class Remote:
             raise busy(complaint(merged))
 
     async def _fetch(self, mirror: Mirror, *refspecs: str) -> Finished:
-        return await self._git(
-            mirror.path,
-            *("--git-dir=.", "fetch", "--quiet", "--update-shallow", "--no-write-fetch-head"),
-            *("--no-recurse-submodules", "--no-prune", "--", self.url, *refspecs),
+        options = ("--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
+        return await mirror.past_stale_locks(
+            lambda: self._git(mirror.path, "--git-dir=.", "fetch", *options, "--", self.url, *refspecs)
         )
 
     async def _git(self, cwd: Path, *args: str | Path, seconds: float = SECONDS) -> Finished:

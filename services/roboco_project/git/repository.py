@@ -57,16 +57,20 @@ class Repository:
         if not (self.mirror.path / "HEAD").exists():
             async with locked(self.folder / "create.lock"):
                 await self._create_mirror()
+        known = await self.mirror.tip(self.default_branch)
         tip = await self.remote.fetch(self.mirror, self.default_branch)
-        if tip is None:
-            root = await self.mirror.empty_root()
-            if await self.mirror.tip(self.default_branch) not in (None, root):
+        if known and known != tip and not (tip and await self.mirror.contains(tip, known)):
+            if await self.placeholder(known):
+                return tip
+            if tip is None:
                 raise Refused(
                     "BRANCH_GONE",
                     f"{self.remote.url} no longer has the branch {self.default_branch}. "
                     "Push it again, or change the project's default branch.",
                 )
-            await self.mirror.set_ref(f"refs/heads/{self.default_branch}", root)
+            await self.mirror.set_ref(f"refs/dropped/{known}", known)
+        if tip is None:
+            await self.mirror.set_ref(f"refs/heads/{self.default_branch}", await self.mirror.empty_root())
         return tip
 
     async def placeholder(self, commit: str) -> bool:
