@@ -13,7 +13,6 @@ from roboco_common.company import SYSTEM, plain_name
 from roboco_common.database import Transaction
 from roboco_common.errors import Denied, Invalid, Refused
 from roboco_common.identity import Caller
-from roboco_common.redaction import clip
 from roboco_common.service import Service
 from roboco_messaging.access import Access, Place, place_in
 from roboco_messaging.mentions import mentioned_in
@@ -22,7 +21,6 @@ from roboco_messaging.store import MESSAGES, message_of, readable_message
 from roboco_messaging.tables import current_tasks, edits, messages, welcomed
 from roboco_messaging.wakeups import mark_read, wake
 
-LONGEST_CLOSING_WORDS = 2000
 MOST_EDITS = 20
 AS_GIVEN = ("roles", "sender", "type", "content", "reply_to", "mentions")
 
@@ -94,20 +92,12 @@ class Posting:
                 await mark_read(tx, caller.slug, [request.reply_to])
             return tx.answer(pb.SendMessageResponse(message=message, unreachable=unreachable))
 
-    async def post_for_agent(self, request: pb.PostForAgentRequest, caller: Caller) -> pb.PostForAgentResponse:
-        channel = self._company.cell_channel(self._company.member(request.agent).cell)
-        if channel is None or request.agent not in self._access.writers[channel]:
-            return pb.PostForAgentResponse()
-        message = pb.Message(
-            sender=request.agent,
-            type=request.type or pb.MESSAGE_TYPE_REASONING,
-            content=clip(request.content, LONGEST_CLOSING_WORDS),
-            task_id=request.task_id,
-        )
-        await self.welcome()
-        async with self._db.transaction() as tx:
+    async def tell_cell(self, tx: Transaction, message: pb.Message) -> None:
+        """Posts for an agent in its cell's channel, if it has one. That wakes nobody."""
+        agent = self._company.agents.get(message.sender)
+        channel = self._company.cell_channel(agent.cell if agent else None)
+        if channel and message.sender in self._access.writers[channel]:
             await self._post(tx, Place(channel), message, automatic=True)
-            return tx.answer(pb.PostForAgentResponse(message=message))
 
     async def edit_message(self, request: pb.EditMessageRequest, caller: Caller) -> pb.EditMessageResponse:
         row = await readable_message(self._db, self._access, caller, request.id)

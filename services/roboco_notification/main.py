@@ -5,6 +5,7 @@ from roboco_common.process import Process
 from roboco_common.service import Service
 from roboco_notification.consumers import Consumers
 from roboco_notification.reading import Reading
+from roboco_notification.runtime import RuntimeNotices
 from roboco_notification.sending import Sending
 from roboco_notification.store import Store
 from roboco_notification.webhook import Webhook
@@ -18,4 +19,5 @@ async def start(process: Process) -> None:
     if process.settings.webhook_url:
         store.wake_webhook = service.every("webhook", 60, Webhook(store, process).deliver_next).wake
     Consumers(store, service.consumer)
-    service.subscribe("task", "messaging")
+    RuntimeNotices(store, service.consumer)
+    service.subscribe("task", "messaging", "orchestrator")

@@ -2,6 +2,7 @@ import pytest
 
 from roboco.events.v1.event_pb2 import CallRefused
 from roboco.events.v1.messaging_events_pb2 import MessageEdited, MessageSent
+from roboco.events.v1.orchestrator_events_pb2 import AgentWentIdle, RunEnded
 from roboco.messaging.v1 import messaging_pb2 as pb
 from tests.support.comms import AGENTS, BACKEND, FRONTEND, UX, allowed, deliver, moved, people
 from tests.support.company import refused
@@ -86,7 +87,7 @@ async def test_the_auditor_leaves_no_trace_that_an_agent_can_see(company):
     before = await seen_by_the_developer()
     assert (await auditor.CatchUp()).unread == {"all-hands": 1}
     await auditor.ListMessages(channel="all-hands")
-    await company.system.PostForAgent(agent="auditor", content="Audit done")
+    await deliver(company, "messaging", RunEnded(run={"agent": "auditor", "closing_words": "Audit done"}))
     with refused("WRONG_ROLE"):
         await auditor.CreateSession(channel="all-hands")
 
@@ -183,12 +184,17 @@ async def test_a_resent_message_is_posted_once(company):
     assert (await company.ceo.ListSessions(channel="pm-all")).sessions[0].message_count == 2
 
 
-async def test_closing_words_go_to_the_cell_and_wake_nobody(company):
-    posted = await company.system.PostForAgent(agent="ux-dev", content="@ux-pm done. " * 500, task_id="3")
+async def test_closing_words_and_idle_notes_go_to_the_cell_once_and_wake_nobody(company):
+    ended = RunEnded(run={"agent": "ux-dev", "task_id": "TASK-3", "closing_words": "@ux-pm it is done."})
+    await deliver(company, "messaging", ended)
+    await deliver(company, "messaging", AgentWentIdle(agent="be-qa"))
+    records = [event.SerializeToString() for event, _ in await company.events()]
+    await company.service("messaging").consumer.handle(records)
 
-    message, (_, event) = posted.message, (await company.events(MessageSent))[-1]
-    assert (message.channel, message.sender, message.type) == ("uxui-cell", "ux-dev", pb.MESSAGE_TYPE_REASONING)
-    assert (len(message.content), event.automatic, event.HasField("wake")) == (2000, True, False)
+    words, note = [event for _, event in await company.events(MessageSent) if event.message.sender != "system"]
+    assert (words.message.channel, words.message.task_id) == ("uxui-cell", "TASK-3")
+    assert (words.message.type, words.automatic, words.wake.agents) == (pb.MESSAGE_TYPE_REASONING, True, [])
+    assert (note.message.channel, note.message.content) == ("backend-cell", "Available for work.")
 
 
 async def test_search_pages_through_common_and_rare_words_alike(company):

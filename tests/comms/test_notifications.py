@@ -4,8 +4,10 @@ from datetime import timedelta
 import pytest
 
 from roboco.events.v1.notification_events_pb2 import NotificationEnded, NotificationSent
+from roboco.events.v1.orchestrator_events_pb2 import AlertRaised, BudgetRaised, HoldLifted, HoldPlaced
 from roboco.notification.v1 import notification_pb2 as pb
-from tests.support.comms import AGENTS, BACKEND, FRONTEND, UX, allowed, people
+from roboco.orchestrator.v1 import run_pb2
+from tests.support.comms import AGENTS, BACKEND, FRONTEND, UX, allowed, deliver, people
 from tests.support.company import eventually, refused
 
 EVERYONE = [*AGENTS, "ceo"]
@@ -152,3 +154,18 @@ async def test_the_inbox_puts_the_urgent_first_and_then_the_oldest(company):
 
     assert [item.subject for item in (*first.items, *second.items)] == ["1", "3", "2", "0", "4"]
     assert (first.total_size, second.total_size, second.next_page_token) == (5, 5, "")
+
+
+async def test_a_hold_and_a_budget_warning_are_in_the_inbox_until_they_are_dealt_with(company):
+    hold = run_pb2.Hold(kind=run_pb2.HOLD_KIND_LOGIN, detail="Log in.", needs_ceo=True)
+    warning = AlertRaised(kind="budget_warning", subject="TASK-4", text="$32 of $40.", recipients=["ceo"])
+    for event in (warning, HoldPlaced(hold=hold), HoldPlaced(hold=hold)):
+        await deliver(company, "notification", event)
+
+    assert [(item.type, item.subject, item.task_id) for item in (await company.ceo.ListInbox()).items] == [
+        (pb.NOTIFICATION_TYPE_ALERT, "The company is on hold: the model needs a login", ""),
+        (pb.NOTIFICATION_TYPE_BUDGET, "Budget warning: TASK-4", "TASK-4"),
+    ]
+    for event in (HoldLifted(hold=hold), BudgetRaised(subject="TASK-4")):
+        await deliver(company, "notification", event)
+    assert (await company.ceo.ListInbox()).items == []

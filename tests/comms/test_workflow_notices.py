@@ -9,7 +9,7 @@ from roboco_common.home import Home
 from roboco_common.protodata import enum_label
 from roboco_notification.triggers import TaskChange, notices_for
 from tests.support.comms import deliver, moved, task
-from tests.support.company import refused
+from tests.support.company import eventually, refused
 
 LANDING = {"wait": task_pb2.WAIT_LANDING}
 
@@ -142,3 +142,24 @@ async def test_a_replay_or_a_late_event_changes_nothing(company):
 
     assert await open_notices(company) == "ceo:task_approval*"
     assert await company.events(NotificationSent) == before
+
+
+async def test_a_real_task_tells_each_next_actor_and_leaves_only_news(start_team):
+    team = await start_team()
+    task_id = await team.task_in("needs_revision", assigned_to="be-dev-1")
+    await team.walk(task_id, "completed")
+
+    async def has_settled():
+        return await open_notices(team.company) == "be-dev-1:task_completed be-pm:task_completed"
+
+    await eventually(has_settled)
+    sent = [event.notification for _, event in await team.company.events(NotificationSent)]
+    assert [label(notice, notice.recipient) for notice in sent if notice.is_turn] == [
+        "be-dev-1:task_assignment*",
+        "be-qa:review_request*",
+        "be-dev-1:revision_request*",
+        "be-qa:review_request*",
+        "be-doc:documentation_request*",
+        "be-pm:task_approval*",
+        "ceo:task_approval*",
+    ]

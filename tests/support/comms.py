@@ -1,4 +1,4 @@
-"""Task events as the task service publishes them, for tests of the services that follow them."""
+"""The roster, and other services' events, for tests of the services that follow them."""
 
 from itertools import count
 
@@ -39,7 +39,7 @@ def moved(status, actor="", action="", note="", **fields):
 
 
 async def deliver(company, service, payload, by="system"):
-    """Publishes the event on the task topic, and waits until `service` has handled it."""
-    await company.emit("task", payload, task_id=payload.task.id, actor=by)
+    """Publishes a task's or the orchestrator's event, and waits until `service` has handled it."""
+    await company.emit("task" if hasattr(payload, "task") else "orchestrator", payload, actor=by)
     event, _ = (await company.events(type(payload)))[-1]
     await eventually(lambda: company.sql(f"SELECT 1 FROM {service}.seen_events WHERE id = $1", event.id))

@@ -694,59 +694,6 @@ class CatchUpResponse(_message.Message):
 Global___CatchUpResponse: _TypeAlias = CatchUpResponse  # noqa: Y015
 
 @_typing.final
-class PostForAgentRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    AGENT_FIELD_NUMBER: _builtins.int
-    CONTENT_FIELD_NUMBER: _builtins.int
-    TYPE_FIELD_NUMBER: _builtins.int
-    TASK_ID_FIELD_NUMBER: _builtins.int
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    agent: _builtins.str
-    content: _builtins.str
-    """Cut to 2,000 characters."""
-    type: Global___MessageType.ValueType
-    """The default is reasoning."""
-    task_id: _builtins.str
-    request_id: _builtins.str
-    def __init__(
-        self,
-        *,
-        agent: _builtins.str = ...,
-        content: _builtins.str = ...,
-        type: Global___MessageType.ValueType = ...,
-        task_id: _builtins.str = ...,
-        request_id: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "content", b"content", "request_id", b"request_id", "task_id", b"task_id", "type", b"type"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___PostForAgentRequest: _TypeAlias = PostForAgentRequest  # noqa: Y015
-
-@_typing.final
-class PostForAgentResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    MESSAGE_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def message(self) -> Global___Message: ...
-    def __init__(
-        self,
-        *,
-        message: Global___Message | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___PostForAgentResponse: _TypeAlias = PostForAgentResponse  # noqa: Y015
-
-@_typing.final
 class CreateGroupRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

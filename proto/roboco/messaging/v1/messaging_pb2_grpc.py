@@ -71,11 +71,6 @@ class MessagingServiceStub:
                 request_serializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.CatchUpRequest.SerializeToString,
                 response_deserializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.CatchUpResponse.FromString,
                 _registered_method=True)
-        self.PostForAgent = channel.unary_unary(
-                '/roboco.messaging.v1.MessagingService/PostForAgent',
-                request_serializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.PostForAgentRequest.SerializeToString,
-                response_deserializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.PostForAgentResponse.FromString,
-                _registered_method=True)
         self.CreateGroup = channel.unary_unary(
                 '/roboco.messaging.v1.MessagingService/CreateGroup',
                 request_serializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.CreateGroupRequest.SerializeToString,
@@ -147,14 +142,6 @@ class MessagingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def PostForAgent(self, request, context):
-        """Posts a run's closing words or an idle note in the agent's cell channel. It wakes nobody.
-        For an agent without a cell channel it posts nothing, and the response has no message.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def CreateGroup(self, request, context):
         """Adds a group that only some roles of a channel can read.
         """
@@ -213,11 +200,6 @@ def add_MessagingServiceServicer_to_server(servicer, server):
                     servicer.CatchUp,
                     request_deserializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.CatchUpRequest.FromString,
                     response_serializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.CatchUpResponse.SerializeToString,
-            ),
-            'PostForAgent': grpc.unary_unary_rpc_method_handler(
-                    servicer.PostForAgent,
-                    request_deserializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.PostForAgentRequest.FromString,
-                    response_serializer=roboco_dot_messaging_dot_v1_dot_messaging__pb2.PostForAgentResponse.SerializeToString,
             ),
             'CreateGroup': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateGroup,
@@ -426,33 +408,6 @@ class MessagingService:
             '/roboco.messaging.v1.MessagingService/CatchUp',
             roboco_dot_messaging_dot_v1_dot_messaging__pb2.CatchUpRequest.SerializeToString,
             roboco_dot_messaging_dot_v1_dot_messaging__pb2.CatchUpResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def PostForAgent(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/roboco.messaging.v1.MessagingService/PostForAgent',
-            roboco_dot_messaging_dot_v1_dot_messaging__pb2.PostForAgentRequest.SerializeToString,
-            roboco_dot_messaging_dot_v1_dot_messaging__pb2.PostForAgentResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -32,10 +32,6 @@ class MessagingServiceStub:
     """The messages that the caller may read and that match, newest first."""
     CatchUp: _aio.UnaryUnaryMultiCallable[_messaging_pb2.CatchUpRequest, _messaging_pb2.CatchUpResponse]
     """What an agent has missed, within one size budget: mentions, then its task's messages, then counts."""
-    PostForAgent: _aio.UnaryUnaryMultiCallable[_messaging_pb2.PostForAgentRequest, _messaging_pb2.PostForAgentResponse]
-    """Posts a run's closing words or an idle note in the agent's cell channel. It wakes nobody.
-    For an agent without a cell channel it posts nothing, and the response has no message.
-    """
     CreateGroup: _aio.UnaryUnaryMultiCallable[_messaging_pb2.CreateGroupRequest, _messaging_pb2.CreateGroupResponse]
     """Adds a group that only some roles of a channel can read."""
     ListSessions: _aio.UnaryUnaryMultiCallable[_messaging_pb2.ListSessionsRequest, _messaging_pb2.ListSessionsResponse]
@@ -103,16 +99,6 @@ class MessagingServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_messaging_pb2.CatchUpRequest, _abc.Awaitable[_messaging_pb2.CatchUpResponse]],
     ) -> _abc.Awaitable[_messaging_pb2.CatchUpResponse]:
         """What an agent has missed, within one size budget: mentions, then its task's messages, then counts."""
-
-    @_abc_1.abstractmethod
-    def PostForAgent(
-        self,
-        request: _messaging_pb2.PostForAgentRequest,
-        context: _aio.ServicerContext[_messaging_pb2.PostForAgentRequest, _abc.Awaitable[_messaging_pb2.PostForAgentResponse]],
-    ) -> _abc.Awaitable[_messaging_pb2.PostForAgentResponse]:
-        """Posts a run's closing words or an idle note in the agent's cell channel. It wakes nobody.
-        For an agent without a cell channel it posts nothing, and the response has no message.
-        """
 
     @_abc_1.abstractmethod
     def CreateGroup(

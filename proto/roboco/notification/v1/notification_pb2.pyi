@@ -56,8 +56,11 @@ class _NotificationTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Noti
     NOTIFICATION_TYPE_TASK_TURN: _NotificationType.ValueType  # 23
     """Any other turn, such as activating a task in the backlog."""
     NOTIFICATION_TYPE_ALERT: _NotificationType.ValueType  # 30
-    """What other services open."""
+    """What other services open.
+    For a hold, `reference` is its kind.
+    """
     NOTIFICATION_TYPE_BUDGET: _NotificationType.ValueType  # 31
+    """The budget of `task_id`, or else of the day, can be raised."""
     NOTIFICATION_TYPE_AUDIT_FLAG: _NotificationType.ValueType  # 32
     """`reference` is the flag."""
     NOTIFICATION_TYPE_REPORT: _NotificationType.ValueType  # 33
@@ -99,8 +102,11 @@ NOTIFICATION_TYPE_TASK_CANCELLED: NotificationType.ValueType  # 22
 NOTIFICATION_TYPE_TASK_TURN: NotificationType.ValueType  # 23
 """Any other turn, such as activating a task in the backlog."""
 NOTIFICATION_TYPE_ALERT: NotificationType.ValueType  # 30
-"""What other services open."""
+"""What other services open.
+For a hold, `reference` is its kind.
+"""
 NOTIFICATION_TYPE_BUDGET: NotificationType.ValueType  # 31
+"""The budget of `task_id`, or else of the day, can be raised."""
 NOTIFICATION_TYPE_AUDIT_FLAG: NotificationType.ValueType  # 32
 """`reference` is the flag."""
 NOTIFICATION_TYPE_REPORT: NotificationType.ValueType  # 33
