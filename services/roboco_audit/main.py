@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from roboco.audit.v1 import audit_service_pb2
 from roboco.events.v1.event_pb2 import Event, SecretRedacted
+from roboco.events.v1.messaging_events_pb2 import MessageSent
 from roboco.events.v1.notification_events_pb2 import NotificationEnded, NotificationSent
 from roboco.events.v1.orchestrator_events_pb2 import AlertRaised, HoldLifted, HoldPlaced, WaitEnded, WaitStarted
 from roboco.events.v1.project_events_pb2 import CommitsRecorded
@@ -75,6 +76,7 @@ async def start(process: Process) -> None:
         talk.on_notification,
         when=lambda sent: sent.notification.requires_ack and sent.notification.recipient != CEO,
     )
+    consumer.on(MessageSent, talk.on_managers_word, when=talk.is_managers_word)
     consumer.on(NotificationEnded, talk.on_notification_end)
     consumer.on(WaitStarted, waits.on_wait)
     consumer.on(WaitEnded, waits.on_wait)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from roboco.audit.v1 import audit_pb2 as pb
+from roboco_common.company import PM_ROLES, Company, Role
 from roboco_common.settings import Settings
 
 INFO, WARNING, CONCERN, CRITICAL = pb.SEVERITY_INFO, pb.SEVERITY_WARNING, pb.SEVERITY_CONCERN, pb.SEVERITY_CRITICAL
@@ -64,6 +65,11 @@ class Finding:
 
 def limit_of(rule: str, settings: Settings) -> timedelta:
     return timedelta(minutes=getattr(settings, f"{rule}_minutes"))
+
+
+def is_manager(company: Company, slug: str) -> bool:
+    """Whether their word counts as a response to a blocker."""
+    return slug in company.everyone and company.everyone[slug].role in (*PM_ROLES, Role.CEO)
 
 
 def in_words(span: timedelta) -> str:

@@ -13,9 +13,10 @@ from roboco.events.v1.messaging_events_pb2 import MessageSent
 from roboco.events.v1.notification_events_pb2 import NotificationEnded, NotificationSent
 from roboco.messaging.v1 import messaging_pb2 as messaging
 from roboco.notification.v1.notification_pb2 import NOTIFICATION_STATUS_ACKNOWLEDGED
+from roboco_audit.rules import is_manager
 from roboco_audit.tables import watches
 from roboco_audit.watches import Watches
-from roboco_common.company import CEO, PM_ROLES, Company, Role
+from roboco_common.company import CEO, Company
 from roboco_common.database import Transaction
 from roboco_common.redaction import clip
 
@@ -64,8 +65,12 @@ class TalkRules:
             for rule in self._rules_for(message, is_answer=bool(answered or message.reply_to)):
                 if sum(asked.rule == rule and asked.agent == message.sender for asked in here) < MOST_OPEN:
                     here.append(await self._ask(tx, event, rule, message))
-        managed = {message.task_id for _, message in said if message.task_id and self._is_manager(message.sender)}
-        await self._watches.stop_all(tx, [(NO_PM, task_id) for task_id in managed])
+
+    def is_managers_word(self, sent: MessageSent) -> bool:
+        return bool(sent.message.task_id) and not sent.automatic and is_manager(self._company, sent.message.sender)
+
+    async def on_managers_word(self, tx: Transaction, _: Event, sent: MessageSent) -> None:
+        await self._watches.stop_all(tx, [(NO_PM, sent.message.task_id)])
 
     async def on_notification(self, tx: Transaction, event: Event, sent: NotificationSent) -> None:
         notice = sent.notification
@@ -76,7 +81,7 @@ class TalkRules:
     async def on_notification_end(self, tx: Transaction, _: Event, ended: NotificationEnded) -> None:
         notice = ended.notification
         settled = [(rule, f"notification {notice.id}") for rule in ("cross_cell_no_ack", "notification_not_acked")]
-        if notice.status == NOTIFICATION_STATUS_ACKNOWLEDGED and self._is_manager(notice.recipient):
+        if notice.status == NOTIFICATION_STATUS_ACKNOWLEDGED and is_manager(self._company, notice.recipient):
             settled.append((NO_PM, notice.task_id))
         await self._watches.stop_all(tx, settled)
 
@@ -92,7 +97,9 @@ class TalkRules:
         return rules
 
     def _answers(self, message: messaging.Message, asked: Asked) -> bool:
-        if message.sender == asked.agent or (asked.rule == NO_PM and not self._is_manager(message.sender)):
+        if message.sender == asked.agent or (
+            asked.rule == NO_PM and not is_manager(self._company, message.sender)
+        ):
             return False
         if asked.subject == f"message {message.reply_to}" or asked.agent in message.mentions:
             return True
@@ -111,10 +118,6 @@ class TalkRules:
             tx, event, rule, asked.subject, asked.agent, detail, parties=asked.parties, **where
         )
         return asked
-
-    def _is_manager(self, slug: str) -> bool:
-        agent = self._company.everyone.get(slug)
-        return agent is not None and agent.role in (*PM_ROLES, Role.CEO)
 
     def _crosses(self, one: str, other: str) -> bool:
         cells = {agent.cell for slug in (one, other) if (agent := self._company.agents.get(slug)) and agent.cell}

@@ -11,11 +11,11 @@ from roboco.events.v1.project_events_pb2 import CommitsRecorded
 from roboco.events.v1.task_events_pb2 import TaskMoved, TaskUpdated
 from roboco_audit import waits
 from roboco_audit.flags import Flags
-from roboco_audit.rules import RULES, Finding
+from roboco_audit.rules import RULES, Finding, is_manager
 from roboco_audit.tables import Time, completions, trail, watches
 from roboco_audit.watches import Watches, evidence_of
 from roboco_common import lifecycle as at
-from roboco_common.company import PM_ROLES, Role
+from roboco_common.company import CEO
 from roboco_common.database import Transaction
 from roboco_common.process import Process
 from roboco_common.protodata import moment
@@ -46,16 +46,13 @@ _HEARD_FROM = (
 class TaskRules:
     def __init__(self, process: Process, flags: Flags, watching: Watches) -> None:
         self._settings = process.settings
-        self._roles = {slug: agent.role for slug, agent in process.company.everyone.items()}
+        self._company = process.company
         self._flags = flags
         self._watches = watching
 
-    def is_manager(self, slug: str) -> bool:
-        return self._roles.get(slug) in (*PM_ROLES, Role.CEO)
-
     async def heard_from(self, tx: Transaction, events: Sequence[Event]) -> None:
         """Whatever an author writes sets no_messages back. It takes one statement for a whole batch."""
-        if latest := {event.actor: moment(event.time) for event in events if event.actor in self._roles}:
+        if latest := {event.actor: moment(event.time) for event in events if event.actor in self._company.agents}:
             for subject, due_at in await tx.rows(_HEARD_FROM, agents=list(latest), times=list(latest.values())):
                 if due_at is None:
                     await self._watches.restart(tx, "no_messages", subject)
@@ -81,7 +78,7 @@ class TaskRules:
     async def on_update(self, tx: Transaction, event: Event, change: TaskUpdated) -> None:
         task = change.task
         settled = ["no_plan"] if change.action == "plan" else []
-        if task.status == at.BLOCKED and self.is_manager(event.actor):
+        if task.status == at.BLOCKED and is_manager(self._company, event.actor):
             settled.append("blocker_no_pm_response")
         if change.previous_assignee:
             settled += AUTHOR_CLOCKS
@@ -131,7 +128,11 @@ class TaskRules:
 
         if task.status == at.BLOCKED:
             await watch("blocked_too_long", detail=blocker.reason)
-            if self._roles.get(blocker.resolver) in PM_ROLES and not blocker.blocking_task_id:
+            if (
+                blocker.resolver != CEO
+                and is_manager(self._company, blocker.resolver)
+                and not blocker.blocking_task_id
+            ):
                 await watch("blocker_no_pm_response", blocker.resolver, blocker.reason)
         elif task.status == at.QUARANTINED:
             reason = blocker.reason or move.note

@@ -1,43 +1,98 @@
-"""Takes secrets out of text before it is stored, logged or shown. Ordinary talk about secrets is left alone."""
+"""Takes secrets out of text before it is stored, logged or shown. Ordinary talk about secrets is left alone.
+
+Redacting twice changes nothing more, JSON stays valid, and the time is linear: no pattern goes back over text.
+"""
 
 import re
 
 MARK = "[REDACTED]"
 
-_NAME = r"(?:api[_-]?key|access[_-]?key|private[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token)"
-# A quoted value is a secret whatever it holds. Quotes are escaped where the text is JSON inside JSON.
-_QUOTED = re.compile(
-    rf"""({_NAME}\\?["']?[ \t]{{0,8}}[=:][ \t]{{0,8}}(\\?["']))(?:(?!\2)[^\n]){{1,4096}}(?=\2)""", re.I
+_NAME = r"(?:(?:api|access|private|secret|signing)[_-]?key|secret|passw(?:or)?d|passphrase|token)"
+_SPACE = r"[ \t]{0,40}+"
+_IS = rf"{_SPACE}(?:=>|:=|(?::[ ]?\w{{1,20}}[ ])?=|:){_SPACE}"
+# After these, a quote does not open a value. It ends a string, as in input("Password: ") or {"label": "Token:"}.
+_AFTER_STRING = r"""\s*+(?:\\[nrt]\s*+)*+[,:;)}\]]|\s*+[+%.]\s|\+\w{1,40}\+|\.\w{1,40}\(|\s*+/?>"""
+_VALUES = (
+    ('"', r'(?:[^"\\\n]|\\.)++', '"'),
+    # Inside a JSON string, and inside JSON that is itself in one.
+    (r'\\"', r'(?:[^"\\\n]|\\\\\\["\\]|\\[^"\n])++', r'\\"'),
+    (r'\\\\\\"', r'[^"\\\n]++', r'\\\\\\"'),
+    (r"\\?'", r"""(?:[^'"\\\n]|\\[^'\n]|"(?!\s*+[,:}\]]))++""", r"\\?'"),
 )
-# A bare value must look like one: prose ("token: expired") and code ("token = read(path)") do not.
-_BARE = re.compile(
-    rf"({_NAME}[ \t]{{0,8}}[=:][ \t]{{0,8}})(?=[^\s\"'\\]{{0,64}}\d)(?!\d{{1,7}}\b)"
-    r"[\w+/~!@#%^*-][\w+/=.~!@#$%^*-]{5,4096}+(?![(\[])",
+_QUOTED = "|".join(
+    rf"(?:(?=(?P=key)){opens}|{opens}(?!{_AFTER_STRING}))({inside})(?={closes})"
+    for opens, inside, closes in _VALUES
+)
+_BARE = r"[\w+/~!@#%^*-][\w+/=.~!@#$%^&*-]*+"
+_ASSIGNED = re.compile(
+    rf"""(?=[aspt])(?P<name>{_NAME})(?P<key>\\{{0,3}}["'])?(?P<sign>{_IS})"""
+    rf"(?:{_QUOTED}|(?(key)(?!))(?P<bare>{_BARE})(?P<call>(?=[(\[]))?)",
     re.I,
 )
+# What stands for a secret, and is none.
+_PLACEHOLDER = re.compile(
+    r"\$\{[^{}]*\}|\$?\{\{[^{}]*\}\}|\{[\w.]*\}|\$[A-Z_][A-Z\d_]*|\$\(.*\)|%[sr]|<[\w -]*>"
+    r"|[*xX.…]+|(?i:your[_ -][a-z_ -]*)"
+)
+# Names and types that hold a digit: oauth2_token, self.v2.key, uint64.
+_CODE = re.compile(
+    r"_*[A-Za-z]+\d{0,3}(?:[._]+[A-Za-z]+\d{0,3})+"
+    r"|[\w.]+(?:Key|Token)|(?i:u?int|float|bytes|base|sha|utf|oauth)\d+\w*"
+)
+
+# A word's start, also right after an escape such as \n, a terminal's colour code or an encoded "=".
+_START = r"(?:(?<![A-Za-z\\])|(?<=\\[nrtbf])|(?<=[\d\[]m)|(?<=%3D)|(?<=\\)(?!n|r))"
 _SHAPES = re.compile(
-    r"\b(?:sk-(?:ant|proj)-[\w-]{8,}|sk-[A-Za-z0-9]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"
+    rf"(?=[sgrxAnphe]){_START}(?:sk-(?:ant|proj|or)-[\w-]{{8,}}"
+    r"|sk-[A-Za-z0-9]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"
     r"|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{30,}|hf_[A-Za-z0-9]{30,}"
-    r"|(?<!-)eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\sA-Za-z0-9+/=\\]*+(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+    r"|eyJ[\w-]{8,400}+\.eyJ[\w-]{8,}+\.[\w-]{8,})"
 )
-_HEADER = re.compile(r"(\bbearer |\bauthorization: basic )(?=[\w+/=.~-]{0,64}[\d=])[\w+/=.~-]{16,}", re.I)
-_IN_URL = re.compile(r"(://[^\s:/@]{0,200}:)[^\s/@]{1,500}(?=@)")
-# Substring tests are far quicker than the patterns, and most text passes them all.
-_NAME_HINTS = ("key", "secret", "passw", "token")
-_SHAPE_HINTS = re.compile(r"[_-]|AKIA|ASIA|AIza|eyJ")
+_SHAPE_HINT = re.compile(r"sk-|k_[lt]|gh[pousr]_|b_pat_|glpat-|xox|A[KS]IA|AIza|npm_|pypi-|hf_|eyJ")
+_PRIVATE_KEY = re.compile(r"(?<=PRIVATE KEY-----)(?=[\s\S]{0,200}?[A-Za-z0-9+/]{40})(?:[^-]|-(?!----))*+")
+_KEY_LINE = re.compile(
+    r"(\\u....|\\.)|(?=[\d+/]{0,30}[A-DF-Za-df-z])(?:[A-Za-z0-9+/]{20,}+=*|[A-Za-z0-9+/]{2,}+=+)"
+)
+_HEADER = re.compile(r"(bearer |authorization: (?:basic|token) )(?=[\w+/=.~-]{0,64}[\d=])[\w+/=.~-]{16,}", re.I)
+_IN_URL = re.compile(r"""://[^\s:/@"\\]{0,200}+:([^\s/@"'\\]{1,500}+)(?=@)""")
+_NAME_HINTS = ("key", "secret", "passw", "passphrase", "token")
 
 
 def redact(text: str) -> str:
-    if _SHAPE_HINTS.search(text):
+    # The hints are far quicker than the patterns, and most text has none.
+    if "PRIVATE KEY-----" in text:
+        text = _PRIVATE_KEY.sub(lambda key: _KEY_LINE.sub(lambda line: line[1] or MARK, key[0]), text)
+    if _SHAPE_HINT.search(text):
         text = _SHAPES.sub(MARK, text)
     lowered = text.lower()
-    if any(hint in lowered for hint in _NAME_HINTS):
-        text = _BARE.sub(rf"\1{MARK}", _QUOTED.sub(rf"\1{MARK}", text))
-    if "bearer " in lowered or "basic " in lowered:
+    if "bearer " in lowered or "authorization: " in lowered:
         text = _HEADER.sub(rf"\1{MARK}", text)
-    return _IN_URL.sub(rf"\1{MARK}", text) if "://" in text else text
+    if "://" in text:
+        text = _IN_URL.sub(lambda found: _without(found, 1), text)
+    return _ASSIGNED.sub(_assignment, text) if any(hint in lowered for hint in _NAME_HINTS) else text
+
+
+def _assignment(found: re.Match[str]) -> str:
+    """A quoted value is a secret whatever it holds. A bare one must look like one, which prose and code do not."""
+    if (bare := found["bare"]) is None:
+        return _without(found, found.lastindex or 0)
+    if found["call"] is not None or len(bare) < 6:
+        return found[0]
+    if found["name"].isupper() and found["sign"] == "=":
+        is_secret = not (bare.replace("_", "").isalpha() and bare.isupper()) and bare[0] != "/"
+    else:
+        is_secret = (
+            any(map(str.isdigit, bare)) and not (bare.isdigit() and len(bare) < 8) and not _CODE.fullmatch(bare)
+        )
+    return _without(found, "bare") if is_secret else found[0]
+
+
+def _without(found: re.Match[str], value: int | str) -> str:
+    """The match, whose last part is the value, with the mark in its place."""
+    if _PLACEHOLDER.fullmatch(found[value]):
+        return found[0]
+    return found.string[found.start() : found.start(value)] + MARK
 
 
 def captured(output: bytes | str) -> str:
