@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -32,8 +32,12 @@ class Argument:
     shown_to: Collection[Role] | None = None
 
 
-def problem(text: str) -> Invalid:
-    return Invalid("INVALID_ARGUMENT", text)
+class BadCall(Invalid):
+    """A refusal of the gateway's own."""
+
+
+def problem(text: str = "Fix the arguments, and call again.", missing: Sequence[str] = ()) -> BadCall:
+    return BadCall("INVALID_ARGUMENT", text, missing)
 
 
 def read_arguments(given: Mapping[str, Any], known: Mapping[str, Argument]) -> dict[str, Any]:
@@ -55,7 +59,7 @@ def read_arguments(given: Mapping[str, Any], known: Mapping[str, Argument]) -> d
             except Invalid as error:
                 problems += [f"{name}: {text}" for text in error.missing or [error.guidance]]
     if problems:
-        raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", problems)
+        raise problem(missing=problems)
     return values
 
 

@@ -10,16 +10,17 @@ from typing import Any
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from roboco_common.errors import Internal, Invalid, NotFound, Refused, did_you_mean
+from roboco_common.errors import Internal, Invalid, Refused, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.process import Process
 from roboco_common.rpc.client import Clients
 from roboco_common.rpc.contract import roles_for
 from roboco_common.tracing import span
-from roboco_mcp.arguments import read_arguments
+from roboco_mcp.arguments import BadCall, problem, read_arguments
 from roboco_mcp.replies import Reply, rejection
 from roboco_mcp.tool import Call, Tool, method_of
 from roboco_mcp.tools import TOOLS, tools_of
+from roboco_mcp.trail import Trail
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ current_token: ContextVar[str] = ContextVar("current_token")
 
 
 class Gateway:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, trail: Trail) -> None:
+        self._trail = trail
         self._company = process.company
         self._clients = Clients(process.endpoints.grpc, current_token.get, tls=process.endpoints.tls_authority)
         self._rpcs: dict[type[Message], Callable[[Message], Awaitable[Any]]] = {}
@@ -44,6 +46,8 @@ class Gateway:
             ):
                 return await self._run(tool, caller, given, meta.get("claudecode/toolUseId"))
         except Refused as refusal:
+            if isinstance(refusal, BadCall):
+                await self._trail.record(caller, name if name in TOOLS else "call", refusal)
             return rejection(refusal)
         except Exception:
             log.exception("%s failed", name[:100])
@@ -57,7 +61,7 @@ class Gateway:
         if caller.task_id and "task_id" in tool.arguments and tool.arguments["task_id"].required:
             arguments.setdefault("task_id", caller.task_id)
         if missing := [f"{name} is required." for name in tool.renamed if name not in arguments]:
-            raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", missing)
+            raise problem(missing=missing)
         request = tool.build(arguments)
         if hasattr(request, "request_id"):
             request.request_id = _request_id(caller, tool_use, request)
@@ -79,7 +83,7 @@ def _find(name: str, caller: Caller) -> Tool:
     if tool := TOOLS.get(name) or TOOLS.get(name.strip().lower().removeprefix("mcp__roboco__")):
         return tool
     nearest = did_you_mean(name, (tool.name for tool in tools_of(caller.role)))
-    raise NotFound("UNKNOWN_TOOL", f"There is no tool {name[:60]!r}. {nearest}")
+    raise BadCall("UNKNOWN_TOOL", f"There is no tool {name[:60]!r}. {nearest}")
 
 
 def _readable(tool: Tool, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from roboco_common.process import Process
 from roboco_mcp.gateway import Gateway
 from roboco_mcp.replies import INSTRUCTIONS, encode, rejection
 from roboco_mcp.tools import tools_of
+from roboco_mcp.trail import Trail
 
 
 @cache
@@ -37,7 +38,8 @@ def _scope_of(context: ServerRequestContext[Any]) -> Scope:
 class Endpoint:
     def __init__(self, process: Process) -> None:
         self._authenticate = process.authenticate
-        self._gateway = Gateway(process)
+        self._trail = Trail(process)
+        self._gateway = Gateway(process, self._trail)
         server = Server(
             "roboco",
             version=version("roboco"),
@@ -62,6 +64,8 @@ class Endpoint:
             scope["caller"] = await self._authenticate(authorization)
         except Refused as refusal:
             status = 401 if isinstance(refusal, Unauthenticated) else 503
+            if status == 401:
+                await self._trail.record(None, "request", refusal)
             foreign = await TransportSecurityMiddleware(self._security).validate_request(Request(scope))
             response = foreign or JSONResponse(rejection(refusal), status, {"WWW-Authenticate": "Bearer"})
             await response(scope, receive, send)

@@ -16,6 +16,7 @@ from roboco_audit.call_rules import CallRules
 from roboco_audit.courier import Courier
 from roboco_audit.flags import Flags
 from roboco_audit.records import Records
+from roboco_audit.refusals import Refusals
 from roboco_audit.schedule import Schedule
 from roboco_audit.search import Search
 from roboco_audit.spot_checks import SpotChecks
@@ -37,7 +38,7 @@ async def start(process: Process) -> None:
     flags, audits = Flags(service), Audits(service)
     watches = Watches(process.settings, flags)
     search, spot_checks = Search(service, trail, flags), SpotChecks(service, flags, records)
-    service.serve(audit_service_pb2.DESCRIPTOR, search, flags, spot_checks, audits)
+    service.serve(audit_service_pb2.DESCRIPTOR, search, flags, spot_checks, audits, Refusals(service))
 
     sweeper = Sweeper(service, flags, watches, records)
     flags.investigate = audits.investigate

@@ -23,7 +23,7 @@ from roboco_common.errors import Invalid, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.paging import LARGEST_SIZE, Page
 from roboco_common.protodata import moment, snake_case, timestamp
-from roboco_common.rpc.interceptor import STRANGER
+from roboco_common.refusals import STRANGER
 from roboco_common.service import Service
 from roboco_common.tracing import trace_id
 

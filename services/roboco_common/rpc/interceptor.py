@@ -12,14 +12,14 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from sqlalchemy import bindparam, select
 
-from roboco.events.v1.event_pb2 import CallRefused, SecretRedacted
+from roboco.events.v1.event_pb2 import SecretRedacted
 from roboco_common import metrics
 from roboco_common.calls import Call, current_call
-from roboco_common.company import Role, plain_name
+from roboco_common.company import Role
 from roboco_common.database import Conflict, Database
 from roboco_common.errors import Denied, Exhausted, Internal, Refused, Unavailable
 from roboco_common.identity import Authenticator, Caller
-from roboco_common.redaction import captured, clip
+from roboco_common.refusals import RECORDED_REFUSALS_PER_MINUTE, STRANGER, refusal_event
 from roboco_common.rpc.contract import Cleaner, roles_for
 from roboco_common.rpc.ratelimit import RateLimit
 from roboco_common.rpc.status import to_status
@@ -30,10 +30,6 @@ from roboco_common.tracing import inner_span, span
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
-
-STRANGER = "unknown"
-# Past this, a flood of refusals adds nothing to the trail and would only fill the disk.
-RECORDED_REFUSALS_PER_MINUTE = 300
 
 _EARLIER_ANSWER = select(answers.c.response).where(answers.c.request_key == bindparam("key"))
 
@@ -142,13 +138,7 @@ class Interceptor:
             and not (caller and caller.role == Role.SYSTEM)
             and self._recording.allows(actor)
         ):
-            refused = CallRefused(
-                method=name,
-                reason=error.reason,
-                guidance=clip(captured(error.guidance), 1000),
-                missing=[clip(captured(problem), 300) for problem in error.missing[:20]],
-                channel=plain_name(captured(str(getattr(request, "channel", ""))[:100])),
-            )
+            refused = refusal_event(name, error, str(getattr(request, "channel", "")))
             with suppress(Unavailable):
                 async with self._db.transaction() as tx:
                     tx.emit(refused, task_id=_named_task(request), key=actor, actor=actor)

@@ -45,6 +45,11 @@ class AuditServiceStub:
                 request_serializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.WatchTrailRequest.SerializeToString,
                 response_deserializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.WatchTrailResponse.FromString,
                 _registered_method=True)
+        self.RecordRefusal = channel.unary_unary(
+                '/roboco.audit.v1.AuditService/RecordRefusal',
+                request_serializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.RecordRefusalRequest.SerializeToString,
+                response_deserializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.RecordRefusalResponse.FromString,
+                _registered_method=True)
         self.VerifyTrail = channel.unary_unary(
                 '/roboco.audit.v1.AuditService/VerifyTrail',
                 request_serializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.VerifyTrailRequest.SerializeToString,
@@ -116,6 +121,13 @@ class AuditServiceServicer:
     def WatchTrail(self, request, context):
         """Sends entries as they are recorded, oldest first. The first response comes at once, and another at least
         every 15 seconds, even if it is empty. After a break, pass the last position to miss nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordRefusal(self, request, context):
+        """Adds a call that a gateway refused, and that no service saw.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -208,6 +220,11 @@ def add_AuditServiceServicer_to_server(servicer, server):
                     servicer.WatchTrail,
                     request_deserializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.WatchTrailRequest.FromString,
                     response_serializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.WatchTrailResponse.SerializeToString,
+            ),
+            'RecordRefusal': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordRefusal,
+                    request_deserializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.RecordRefusalRequest.FromString,
+                    response_serializer=roboco_dot_audit_dot_v1_dot_audit__service__pb2.RecordRefusalResponse.SerializeToString,
             ),
             'VerifyTrail': grpc.unary_unary_rpc_method_handler(
                     servicer.VerifyTrail,
@@ -320,6 +337,33 @@ class AuditService:
             '/roboco.audit.v1.AuditService/WatchTrail',
             roboco_dot_audit_dot_v1_dot_audit__service__pb2.WatchTrailRequest.SerializeToString,
             roboco_dot_audit_dot_v1_dot_audit__service__pb2.WatchTrailResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordRefusal(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.audit.v1.AuditService/RecordRefusal',
+            roboco_dot_audit_dot_v1_dot_audit__service__pb2.RecordRefusalRequest.SerializeToString,
+            roboco_dot_audit_dot_v1_dot_audit__service__pb2.RecordRefusalResponse.FromString,
             options,
             channel_credentials,
             insecure,

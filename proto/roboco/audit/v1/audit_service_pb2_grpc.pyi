@@ -22,6 +22,8 @@ class AuditServiceStub:
     """Sends entries as they are recorded, oldest first. The first response comes at once, and another at least
     every 15 seconds, even if it is empty. After a break, pass the last position to miss nothing.
     """
+    RecordRefusal: _aio.UnaryUnaryMultiCallable[_audit_service_pb2.RecordRefusalRequest, _audit_service_pb2.RecordRefusalResponse]
+    """Adds a call that a gateway refused, and that no service saw."""
     VerifyTrail: _aio.UnaryUnaryMultiCallable[_audit_service_pb2.VerifyTrailRequest, _audit_service_pb2.VerifyTrailResponse]
     """Recomputes the trail's chain of seals, and names the first entry that was changed or removed."""
     ListFlags: _aio.UnaryUnaryMultiCallable[_audit_service_pb2.ListFlagsRequest, _audit_service_pb2.ListFlagsResponse]
@@ -63,6 +65,14 @@ class AuditServiceServicer(metaclass=_abc_1.ABCMeta):
         """Sends entries as they are recorded, oldest first. The first response comes at once, and another at least
         every 15 seconds, even if it is empty. After a break, pass the last position to miss nothing.
         """
+
+    @_abc_1.abstractmethod
+    def RecordRefusal(
+        self,
+        request: _audit_service_pb2.RecordRefusalRequest,
+        context: _aio.ServicerContext[_audit_service_pb2.RecordRefusalRequest, _abc.Awaitable[_audit_service_pb2.RecordRefusalResponse]],
+    ) -> _abc.Awaitable[_audit_service_pb2.RecordRefusalResponse]:
+        """Adds a call that a gateway refused, and that no service saw."""
 
     @_abc_1.abstractmethod
     def VerifyTrail(
