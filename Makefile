@@ -29,8 +29,9 @@ lint: $(READY)
 proto: $(READY)  ## Regenerate the stubs
 	$(BIN)/python proto/generate.py
 
-docs: $(READY)  ## Regenerate the parts of the docs that come from the code
+docs: $(READY)  ## Regenerate the parts of the docs that come from the code, and the tool snapshots
 	$(BIN)/python docs/generate.py
+	$(BIN)/python tests/tools/snapshot.py
 
 migration: $(READY)  ## make migration SERVICE=task MESSAGE="add deadlines"
 	$(BIN)/python -m roboco_bootstrap.revise "$(SERVICE)" "$(MESSAGE)"

@@ -53,9 +53,11 @@ class Arg:
     schema: Schema | None = None
 
 
-def method_of(request: type[Message]) -> MethodDescriptor:
+def method_of(request: Any) -> MethodDescriptor:
     services = request.DESCRIPTOR.file.services_by_name.values()
-    return next(m for service in services for m in service.methods if m.input_type is request.DESCRIPTOR)
+    method: MethodDescriptor
+    [method] = [m for service in services for m in service.methods if m.input_type is request.DESCRIPTOR]
+    return method
 
 
 class Tool:

@@ -3,12 +3,14 @@
 import json
 import re
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from roboco_mcp.tools import tools_of
+from tests.support.company import eventually
 
 REVISION = "2026-07-28"
 ENVELOPE = {"io.modelcontextprotocol/protocolVersion": REVISION, "io.modelcontextprotocol/clientCapabilities": {}}
@@ -88,3 +90,29 @@ class Seat:
 async def seat(company, slug):
     person = company.ceo if slug == "ceo" else await company.agent(slug)
     return Seat(company.endpoints.mcp_url, person.token, company.process.company.everyone[slug].role)
+
+
+async def begin(dev, task_id):
+    """Claims, plans and starts a task, and returns its checkout."""
+    workspace = (await dev.task_claim(task_id=task_id))["workspace"]
+    await dev.task_plan(task_id=task_id, approach="Write it.", sub_tasks=["Write it."], start=True)
+    return Path(workspace)
+
+
+async def notices(member, kind, task_id=None):
+    """Waits until the member has open notifications of this type, and returns them."""
+
+    async def arrived():
+        listed = (await member.notify_list())["notifications"]
+        return [notice for notice in listed if notice["type"] == kind and task_id in (None, notice.get("task_id"))]
+
+    return await eventually(arrived)
+
+
+async def news(member):
+    """Waits, as an agent does, for what it is told next."""
+
+    async def told():
+        return "\n".join((await member.agent_wait(waiting_for="an answer")).get("news", []))
+
+    return await eventually(told)

@@ -57,7 +57,7 @@ async def send(call: Call, request: pb.SendMessageRequest) -> Reply:
     guidance = "Go on with your work."
     if sent.unreachable:
         guidance = f"{', '.join(sent.unreachable)} cannot read this channel, and will not hear of it."
-    elif message.mentions and call.caller.run_id:
+    elif (message.mentions or message.reply_to) and call.caller.run_id:
         guidance = "If you need an answer to go on, call roboco_agent_wait."
     posted = present(
         id=message.id, channel=message.channel, task_id=message.task_id, mentions=list(message.mentions)
@@ -107,7 +107,7 @@ TOOLS = [
         "roboco_message_reply",
         pb.SendMessageRequest,
         send,
-        "Answers a message where it was posted.",
+        "Answers a message where it was posted, and starts its author. Do not use it to say thanks.",
         message_id=Arg(field="reply_to", required=True),
         content="",
         type=Arg(shown_to=()),
