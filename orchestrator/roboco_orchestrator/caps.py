@@ -21,7 +21,7 @@ _counted_to = select(allowances.c.counted_to).where(allowances.c.subject == bind
 _COUNTED = (
     select(runs)
     .where(runs.c.task_id == bindparam("task"), runs.c.number > func.coalesce(_counted_to, 0))
-    .where(runs.c.outcome.not_in([pb.OUTCOME_STOPPED, pb.OUTCOME_PROVIDER_LIMITED]))
+    .where(func.coalesce(runs.c.outcome, 0).not_in([pb.OUTCOME_STOPPED, pb.OUTCOME_PROVIDER_LIMITED]))
     .order_by(runs.c.number.desc())
 )
 
@@ -36,10 +36,14 @@ class Caps:
         db = self._office.db
         newest_first = await db.rows(_COUNTED, task=task.id)
         budget = await self._budgets.of_task(db, task.id)
+        reason = self._excess(task, newest_first)
+        # A block would interrupt the run that is still ending, whose commits may yet count as progress.
+        if any(not run.settled for run in newest_first):
+            return not (reason or budget.is_spent)
         if budget.is_spent:
             await self._block(task, f"{OVER_BUDGET}: {budget}", "A higher budget, or the task's cancellation.")
             return False
-        if reason := self._excess(task, newest_first):
+        if reason:
             needed = f"Read `roboco runs`, then unblock {task.id} with a hint, or cancel it."
             if await self._block(task, reason, needed):
                 await allow(db, task.id, counted_to=newest_first[0].number)

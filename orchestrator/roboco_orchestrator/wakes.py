@@ -70,14 +70,17 @@ async def relay(
     words: str,
     depth: int = 0,
 ) -> None:
-    """Passes someone's words on, unless they only prolong a chain of agents that wake each other."""
+    """Passes someone's words on, unless they only prolong a chain of agents that wake each other.
+
+    A run knows how long its chain is, over messages and notifications alike. `depth` is for a sender without one.
+    """
     sender, task_id = cause.actor, cause.task_id
     agents = [agent for agent in dict.fromkeys(agents) if agent in office.company.agents and agent != sender]
     if not agents:
         return
     if cause.run_id:
         reached = await tx.value(select(runs.c.depth).where(runs.c.number == run_number(cause.run_id)))
-        depth = max(depth, 1 + (reached or 0))
+        depth = 1 + (reached or 0)
     if depth <= office.settings.max_wake_chain:
         for agent in agents:
             text = f"{heading}\n{words if sender == CEO else clip(words, LONGEST_QUOTE)}"

@@ -85,6 +85,7 @@ def planner(scene: Scene) -> Steps:
     parent = scene.task_id
     if scene.fact("Status") == "backlog":
         yield roboco("task_activate", task_id=parent, title=WHOLE.title, acceptance_criteria=[WHOLE.criterion])
+        yield roboco("task_claim", task_id=parent)
     created: dict[str, str] = {}
     for part in PARTS:
         child = yield roboco(
@@ -96,7 +97,8 @@ def planner(scene: Scene) -> Steps:
             depends_on=[created[title] for title in part.depends_on],
         )
         created[part.title] = child.json["task"]["id"]
-    yield saying("Each cell has its part.", roboco("agent_idle"))
+    yield roboco("task_plan", task_id=parent, approach="One part for each cell.", sub_tasks=[*created], start=True)
+    yield Reply("Each cell has its part.")
 
 
 def company(scene: Scene) -> Steps:

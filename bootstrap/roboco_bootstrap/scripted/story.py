@@ -51,7 +51,7 @@ class Greet(unittest.TestCase):
 """
 
 GREETING = Feature(
-    title="Add a greeting",
+    title="Greet people by name",
     criterion='greet("Ada") returns "Hello, Ada!", and with no name it greets the world',
     files={
         "greeting.py": 'def greet(name=""):\n    return f"Hello, {name}!"\n',
