@@ -1,0 +1,1 @@
+"""The pages. Each module asks the services for what one template shows."""

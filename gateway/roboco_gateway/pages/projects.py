@@ -1,0 +1,25 @@
+"""The repositories that the company works on."""
+
+from fastapi import APIRouter, Response
+
+from roboco.project.v1.project_pb2 import GetProjectRequest, ListProjectsRequest, Project
+from roboco_gateway.visit import Visiting
+
+router = APIRouter()
+
+
+@router.get("/projects")
+async def projects(visit: Visiting) -> Response:
+    [found] = await visit.ask_around(visit.from_query(ListProjectsRequest, include_inactive=True))
+    return await visit.page("projects.html", found=found)
+
+
+@router.get("/new/project")
+async def new_project(visit: Visiting) -> Response:
+    return await visit.page("project.html", project=Project())
+
+
+@router.get("/projects/{slug}")
+async def project(visit: Visiting, slug: str) -> Response:
+    found = await visit.ask(GetProjectRequest(slug=slug))
+    return await visit.page("project.html", project=found.project)
