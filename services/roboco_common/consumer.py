@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 ATTEMPTS = 3
 
 M = TypeVar("M", bound=Message)
+Handler = Callable[..., Awaitable[None]]
 BatchHandler = Callable[[Transaction, Sequence[Event]], Awaitable[None]]
 
 _FIRST_SIGHT = (
@@ -44,7 +45,7 @@ _FIRST_SIGHT = (
 
 class Work(NamedTuple):
     event: Event
-    handle: Callable[..., Awaitable[None]] | None = None
+    handlers: Sequence[Handler] = ()
     payload: Message | None = None
 
 
@@ -55,7 +56,7 @@ class Consumer:
     def __init__(self, db: Database, name: str) -> None:
         self._name = name
         self._db = db
-        self._handlers: dict[str, tuple[type[Message], Callable[..., Awaitable[None]], Callable[[Any], bool]]] = {}
+        self._handlers: dict[str, tuple[type[Message], list[tuple[Handler, Callable[[Any], bool]]]]] = {}
         self._on_all: BatchHandler | None = None
 
     def on(
@@ -65,7 +66,7 @@ class Consumer:
         when: Callable[[M], bool] = lambda _: True,
     ) -> None:
         """An event that has no handler, or that `when` turns down, costs no database work."""
-        self._handlers[kind.DESCRIPTOR.full_name] = (kind, handler, when)
+        self._handlers.setdefault(kind.DESCRIPTOR.full_name, (kind, []))[1].append((handler, when))
 
     def on_all(self, handler: BatchHandler) -> None:
         """Gets every new event, a batch at a time, before the handlers of single kinds."""
@@ -83,7 +84,7 @@ class Consumer:
 
     async def apply(self, records: Sequence[bytes]) -> None:
         """Handles the events that are new in one transaction, or raises and handles none."""
-        wanted = {work.event.id: work for work in map(self._work_for, records) if self._on_all or work.handle}
+        wanted = {work.event.id: work for work in map(self._work_for, records) if self._on_all or work.handlers}
         if not wanted:
             return
         async with self._db.transaction() as tx:
@@ -104,21 +105,22 @@ class Consumer:
     def _work_for(self, record: bytes) -> Work:
         event = Event.FromString(record)
         if found := self._handlers.get(event.payload.TypeName()):
-            kind, handler, when = found
-            if when(payload := kind.FromString(event.payload.value)):
-                return Work(event, handler, payload)
+            kind, handlers = found
+            payload = kind.FromString(event.payload.value)
+            return Work(event, [handler for handler, when in handlers if when(payload)], payload)
         return Work(event)
 
     async def _do(self, tx: Transaction, batch: Sequence[Work]) -> None:
         if self._on_all:
             await self._on_all(tx, [work.event for work in batch])
-        for event, handle, payload in batch:
-            if handle and payload is not None:
+        for event, handlers, payload in batch:
+            if handlers and payload is not None:
                 name = f"consume {payload.DESCRIPTOR.name}"
                 with inner_span(name, event.traceparent, consumer=self._name, task_id=event.task_id):
                     # What the handler stores for later then continues the trace from here.
                     event.traceparent = traceparent() or event.traceparent
-                    await handle(tx, event, payload)
+                    for handle in handlers:
+                        await handle(tx, event, payload)
 
     async def _apply_or_park(self, record: bytes) -> None:
         for attempt in range(1, ATTEMPTS + 1):
