@@ -32,7 +32,7 @@ def _draw_runs(found: list[run_pb2.Run]) -> Part:
             state(enum_label(run_pb2.Outcome, r.outcome) or "running"),
             usd(r.cost_usd),
             r.start_time,
-            r.trace_id,
+            r.trace_url or r.trace_id,
         )
         for r in found
     ]

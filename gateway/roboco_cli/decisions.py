@@ -8,7 +8,7 @@ from roboco.task.v1 import task_pb2
 from roboco.task.v1 import task_service_pb2 as pb
 from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
 from roboco_cli.checks import draw_checks
-from roboco_cli.connection import WAIT_SECONDS, call
+from roboco_cli.connection import call
 from roboco_cli.options import AgentName, Json, NoWait, TaskId, text_or_stdin
 from roboco_cli.output import progress, report, section
 from roboco_cli.tasks import standing
@@ -28,16 +28,21 @@ async def approve(
     """Approve a task and wait for it to land. If it does not land, the exit code is 1."""
     tasks = call(TaskServiceStub)
     task = (await tasks.ApproveTask(pb.ApproveTaskRequest(task_id=task_id, notes=notes, sha=sha))).task
-    with progress(f"Landing {task.id}. It goes on if you press Ctrl-C."):
-        while task.turn.wait == task_pb2.WAIT_LANDING and not no_wait:
-            task = (
-                await tasks.WaitForTask(pb.WaitForTaskRequest(task_id=task.id, wait_seconds=WAIT_SECONDS))
-            ).task
+    route = f" through {task.pr_url}" if task.pr_url else ""
+    with progress(f"Landing {task.id}{route}. It goes on if you press Ctrl-C."):
+        # A landing has a detail while it waits for a person, who may be the one waiting here.
+        while task.turn.wait == task_pb2.WAIT_LANDING and not (no_wait or task.landing.detail):
+            task = (await tasks.WaitForTask(pb.WaitForTaskRequest(task_id=task.id, wait_seconds=1))).task
     if no_wait or task.status == task_pb2.TASK_STATUS_COMPLETED:
         report(task, as_json, standing(task))
         return
     report(task, as_json, section("Checks of the merge result", draw_checks(task.landing.checks)))
-    raise Refused("NOT_LANDED", f"{task.id} did not land. {task.landing.detail}\n{standing(task)}")
+    if task.landing.queued:
+        raise Refused(
+            "LANDING_DELAYED", f"{task.id} is approved, and lands by itself once it can. {task.landing.detail}"
+        )
+    cause = task.landing.detail or task.blocker.reason or "\n".join(task.feedback.issues)
+    raise Refused("NOT_LANDED", f"{task.id} did not land. {cause}\n{standing(task)}")
 
 
 async def reject(task_id: TaskId, reason: Reason, as_json: Json = False) -> None:

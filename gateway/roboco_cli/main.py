@@ -23,6 +23,7 @@ TASK = {
     "why": "tasks:why",
     "history": "tasks:history",
     "create": "filing:create",
+    "import": "forges:import_issue",
     "edit": "filing:edit",
     "activate": "filing:activate",
     "assign": "decisions:assign",
@@ -44,6 +45,7 @@ PROJECT = {
     "show": "projects:show",
     "edit": "projects:edit",
 }
+FORGE = {"list": "forges:list_forges", "connect": "forges:connect", "disconnect": "forges:disconnect"}
 INBOX = {
     "list": "inbox:list_items",
     "show": "inbox:show",
@@ -95,6 +97,7 @@ SECTIONS: dict[str, dict[str, tuple[Target, str]]] = {
     "Work": {
         "inbox": (INBOX, "See and settle all that needs you."),
         "project": (PROJECT, "Add and edit the repositories that the company works on."),
+        "forge": (FORGE, "Connect GitHub, Gitea, Forgejo or GitLab, for pull requests."),
         "task": (TASK, "File, follow, approve and verify tasks."),
         "initiative": ("filing:initiative", "Ask for something large, for the PMs to plan and split."),
     },

@@ -104,7 +104,7 @@ class Landings:
         ref = TaskRef(task_id=task.id, project=row.project, title=task.title, lineage=lineage)
         # The head is what to go back to: the target as it was before the task landed.
         back_to = LandingRequested(task=ref, head_sha=row.before_sha or task.work.base_sha)
-        order = Order("revert", task.id, row.project, _lane(ref), back_to, task.id)
+        order = Order("revert", task.id, row.project, lane_of(ref), back_to, task.id)
         job = await self._jobs.ask(order, request.wait_seconds)
         return (
             RevertTaskResponse.FromString(job.result)
@@ -172,14 +172,14 @@ class Landings:
         return None
 
 
-def _lane(task: TaskRef) -> str:
+def lane_of(task: TaskRef) -> str:
     return f"landing {task.lineage[-1] if task.lineage else ''}"
 
 
 def _order(request: LandingRequested) -> Order:
     task = request.task
     key = f"{task.task_id} {request.attempt}"
-    return Order("landing", key, slug_of(task.project), _lane(task), request, task.task_id)
+    return Order("landing", key, slug_of(task.project), lane_of(task), request, task.task_id)
 
 
 def _finished(task_id: str, attempt: int, target: str, result: Result) -> LandingFinished:

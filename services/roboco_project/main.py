@@ -12,6 +12,7 @@ from roboco_project import tables
 from roboco_project.catalog import Catalog
 from roboco_project.checkouts import Checkouts
 from roboco_project.checks import Checks
+from roboco_project.forges.wiring import add_forges
 from roboco_project.jobs import Jobs
 from roboco_project.landing import Landings
 from roboco_project.merge_queue import Queue
@@ -37,6 +38,7 @@ async def start(process: Process) -> None:
     service.serve(project_pb2.DESCRIPTOR, Projects(service, catalog, jobs, checks), Sessions(service.db))
     service.serve(checkout_pb2.DESCRIPTOR, Checkouts(service, catalog, jobs, saves), saves, landings)
     service.serve(evidence_pb2.DESCRIPTOR, receipts, saves, landings)
+    add_forges(service, catalog, jobs, queue, receipts)
     service.subscribe("task")
     service.every("pruning", 86_400, partial(_forget_old_rows, service))
 

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Text,
     text,
 )
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from roboco_common.schema import service_metadata
 
@@ -107,4 +108,46 @@ saves = Table(
     Column("dirty", Boolean, nullable=False),
     Column("saved_at", DateTime(timezone=True), nullable=False),
     Index(None, "task_id", "id"),
+)
+
+forges = Table(
+    "forges",
+    metadata,
+    Column("position", BigInteger, Identity(), primary_key=True),
+    Column("url", Text, nullable=False, unique=True),
+    # Where the forge itself is. `url` may go on to name an owner or a repository.
+    Column("root", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("account", Text, nullable=False),
+    # Encrypted with the home's secrets/forge.key.
+    Column("token", LargeBinary, nullable=False),
+    Column("connected_at", DateTime(timezone=True), nullable=False),
+)
+
+# Its columns are the fields of forges.proposal.Record.
+pull_requests = Table(
+    "pull_requests",
+    metadata,
+    Column("task_id", Text, primary_key=True),
+    Column("is_revert", Boolean, primary_key=True),
+    Column("branch", Text, nullable=False),
+    Column("number", BigInteger, nullable=False),
+    Column("url", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("head_sha", Text, nullable=False),
+    Column("pushed", ARRAY(Text), nullable=False),
+    Column("pushed_at", DateTime(timezone=True)),
+    Column("text_digest", Text, nullable=False),
+    Column("seen_remarks", ARRAY(Text), nullable=False),
+    Column("failed_sha", Text, nullable=False),
+    Column("fault", Text, nullable=False),
+    Column("faulted_at", DateTime(timezone=True)),
+)
+
+imported_issues = Table(
+    "imported_issues",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("task_id", Text, nullable=False, unique=True),
 )

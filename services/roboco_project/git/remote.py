@@ -137,8 +137,12 @@ class Remote:
             # Stopping half way would leave the user's files half updated.
             await asyncio.shield(self._fast_forward(checkout, mirror, branch, commit, expected))
             return
-        ref = f"refs/heads/{branch}"
         # After the test above, the lease can only narrow what a plain push allows: it also notices a rewind.
+        await self.push(mirror, branch, commit, expected=expected)
+
+    async def push(self, mirror: Mirror, branch: str, commit: str, *, expected: str | None) -> None:
+        """Replaces `expected` and nothing else. For RoboCo's own branches; no commit removes the branch."""
+        ref = f"refs/heads/{branch}"
         pushed = await self._git(
             mirror.path,
             *("--git-dir=.", "push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"),

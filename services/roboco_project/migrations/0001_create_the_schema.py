@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects import postgresql
 
 revision = "0001"
 down_revision = None
@@ -16,6 +17,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("request_key", name=op.f("answers_pkey")),
     )
     op.create_index(op.f("answers_answered_at_idx"), "answers", ["answered_at"], unique=False)
+    op.create_table(
+        "forges",
+        sa.Column("position", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("root", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("token", sa.LargeBinary(), nullable=False),
+        sa.Column("connected_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("position", name=op.f("forges_pkey")),
+        sa.UniqueConstraint("url", name=op.f("forges_url_key")),
+    )
+    op.create_table(
+        "imported_issues",
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("project", "number", name=op.f("imported_issues_pkey")),
+        sa.UniqueConstraint("task_id", name=op.f("imported_issues_task_id_key")),
+    )
     op.create_table(
         "jobs",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -93,6 +114,24 @@ def upgrade() -> None:
         sa.Column("last_synced_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("position", name=op.f("projects_pkey")),
         sa.UniqueConstraint("slug", name=op.f("projects_slug_key")),
+    )
+    op.create_table(
+        "pull_requests",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("is_revert", sa.Boolean(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("head_sha", sa.Text(), nullable=False),
+        sa.Column("pushed", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("pushed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("text_digest", sa.Text(), nullable=False),
+        sa.Column("seen_remarks", postgresql.ARRAY(sa.Text()), nullable=False),
+        sa.Column("failed_sha", sa.Text(), nullable=False),
+        sa.Column("fault", sa.Text(), nullable=False),
+        sa.Column("faulted_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("task_id", "is_revert", name=op.f("pull_requests_pkey")),
     )
     op.create_table(
         "saves",
