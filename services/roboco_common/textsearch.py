@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import (
-    BigInteger,
     Column,
     ColumnElement,
     Computed,
     Index,
     Select,
     Table,
+    any_,
     func,
     literal_column,
     select,
-    tuple_,
     type_coerce,
 )
-from sqlalchemy.dialects.postgresql import TSVECTOR
+from sqlalchemy.dialects.postgresql import TSVECTOR, array
 from sqlalchemy.sql.util import ClauseAdapter
 
 from roboco_common.database import Queries
@@ -45,17 +44,13 @@ def typed_query(text: str) -> ColumnElement[Any]:
 
 
 def newest_with(
-    rows: Select[*tuple[Any, ...]], key: Column[Any], value: Any, before: Any, after: Any = 0
+    rows: Select[*tuple[Any, ...]], key: Column[Any], value: Any, before: Any = None
 ) -> Select[*tuple[Any, ...]]:
-    """Narrows `rows` to one value of a column that is indexed together with `id`, newest first.
-
-    With `key = value`, Postgres may walk the primary key instead, which for a rare value reads the whole table.
-    """
+    """Narrows `rows` to one value of a column that is indexed together with `id`, newest first."""
     position = key.table.c.id
-    low, high = (tuple_(type_coerce(value, key.type), type_coerce(end, BigInteger)) for end in (after, before))
-    return rows.where(low < tuple_(key, position), tuple_(key, position) < high).order_by(
-        key.desc(), position.desc()
-    )
+    # With `key = value`, Postgres may walk the primary key instead, which for a rare value reads the whole table.
+    rows = rows.where(key == any_(array([type_coerce(value, key.type)]))).order_by(key.desc(), position.desc())
+    return rows if before is None else rows.where(position < before)
 
 
 async def newest_matches(

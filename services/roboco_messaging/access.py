@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Text, any_, bindparam, func, or_, select
+from sqlalchemy import Column, ColumnElement, Text, any_, bindparam, literal_column, or_, select
 
 from roboco_common.company import CEO, Company, plain_name
 from roboco_common.database import Queries
@@ -74,7 +74,9 @@ class Access:
 
 def open_to(roles: Column[Any], role: ColumnElement[Any] = READER) -> ColumnElement[bool]:
     """Whether a row with these roles is for the reader."""
-    return or_(role.is_(None), func.cardinality(roles) == 0, role == any_(roles))
+    # Postgres knows how often this holds. With cardinality() it guesses rarely, and sorts a whole channel.
+    for_all = roles == literal_column("'{}'")
+    return or_(role.is_(None), for_all, role == any_(roles))
 
 
 def reader(caller: Caller) -> str | None:

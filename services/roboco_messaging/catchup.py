@@ -9,7 +9,6 @@ from roboco.messaging.v1 import messaging_pb2 as pb
 from roboco_common.company import SYSTEM
 from roboco_common.errors import Denied, Invalid
 from roboco_common.identity import Caller
-from roboco_common.paging import BEYOND_ALL
 from roboco_common.service import Service
 from roboco_common.textsearch import newest_with
 from roboco_messaging.access import Access, reader
@@ -29,7 +28,7 @@ def _unread(key: Column[Any], subject: Any, limit: int) -> Select[*tuple[Any, ..
     marked = select(read_marks.c.message_id).where(read_marks.c.agent == _AGENT, read_marks.c.subject == subject)
     mark = func.coalesce(marked.correlate_except(read_marks).scalar_subquery(), 0)
     by_others = READABLE.where(messages.c.sender != _AGENT, messages.c.sender != SYSTEM)
-    return newest_with(by_others, key, subject, BEYOND_ALL, after=mark).limit(limit)
+    return newest_with(by_others.where(messages.c.id > mark), key, subject).limit(limit)
 
 
 _CURRENT_TASK = select(current_tasks.named_or_current(_TASK, _AGENT))

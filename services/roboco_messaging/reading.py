@@ -9,7 +9,7 @@ from roboco.messaging.v1 import messaging_pb2 as pb
 from roboco_common.database import AnyRow, Database
 from roboco_common.errors import Invalid
 from roboco_common.identity import Caller
-from roboco_common.paging import BEYOND_ALL, Page
+from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.textsearch import newest_matches, newest_with, typed_query
 from roboco_messaging.access import Access, open_to, place_in, reader
@@ -65,9 +65,7 @@ class Reading:
         row = await readable_message(self._db, self._access, caller, request.id)
         earlier = await self._db.rows(select(edits).where(edits.c.message_id == row.id).order_by(edits.c.id))
         # Replies are in their message's group, so whoever reads it reads them.
-        replies = await self._db.rows(
-            newest_with(MESSAGES, messages.c.reply_to, row.id, BEYOND_ALL).limit(MOST_REPLIES)
-        )
+        replies = await self._db.rows(newest_with(MESSAGES, messages.c.reply_to, row.id).limit(MOST_REPLIES))
         return pb.GetMessageResponse(
             message=message_of(row),
             edits=(pb.Edit(content=edit.content, time=timestamp(edit.replaced_at)) for edit in earlier),

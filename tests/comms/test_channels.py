@@ -5,7 +5,7 @@ from roboco.events.v1.messaging_events_pb2 import MessageEdited, MessageSent
 from roboco.events.v1.orchestrator_events_pb2 import AgentWentIdle, RunEnded
 from roboco.messaging.v1 import messaging_pb2 as pb
 from tests.support.comms import AGENTS, BACKEND, FRONTEND, UX, allowed, deliver, moved, people
-from tests.support.company import refused
+from tests.support.company import eventually, refused
 
 BOARD = ["product-owner", "head-marketing"]
 STAFF = [slug for slug in AGENTS if slug != "auditor"]
@@ -221,3 +221,43 @@ async def test_search_pages_through_common_and_rare_words_alike(company):
                 break
         assert (len(ids), ids) == (expected, sorted(set(ids), reverse=True)), query
     assert len((await company.ceo.SearchMessages(query="common", sender="ceo")).messages) == 1
+
+
+async def test_a_page_or_a_catch_up_reads_no_more_rows_in_a_long_history(company):
+    history = 30_000
+    await company.sql(
+        """INSERT INTO messaging.messages
+            (channel, group_name, roles, session_id, sender, type, content, task_id, mentions, created_at)
+        SELECT CASE WHEN n <= 60 THEN 'all-hands' ELSE (ARRAY['backend-cell', 'qa-all'])[n % 2 + 1] END,
+            'general', '{}', n / 100, 'be-qa', 2, 'Hi', 'TASK-' || n / 10, '{}', now()
+        FROM generate_series(1, $1::int) n""",
+        history,
+    )
+    await company.sql("ANALYZE messaging.messages")
+
+    async def rows_read():
+        # A connection reports what it has read when it closes.
+        await company.stop()
+        await eventually(
+            lambda: company.sql("SELECT 1 FROM pg_stat_activity WHERE usename ~ 'messaging$' HAVING count(*) = 0")
+        )
+        query = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'messages'"
+        return (await company.sql(query))[0][0]
+
+    before = await rows_read()
+    await company.start()
+    dev = await company.agent("be-dev-1")
+    # Postgres may change a prepared statement's plan at its sixth use.
+    for _ in range(7):
+        for filters in (
+            {},
+            {"channel": "all-hands"},
+            {"channel": "backend-cell"},
+            {"task_id": "5"},
+            {"session_id": 1},
+        ):
+            assert (await dev.ListMessages(**filters)).messages
+        assert (await dev.CatchUp(task_id="5", peek=True)).message_ids
+        await dev.ListChannels()
+
+    assert 0 < await rows_read() - before < history / 2
