@@ -8,13 +8,13 @@ from sqlalchemy.dialects.postgresql import insert
 
 from roboco_audit import waits, work_rules
 from roboco_audit.flags import Flags
-from roboco_audit.records import Records
+from roboco_audit.records import Records, unless_absent
 from roboco_audit.rules import RULES, Finding, in_words, limit_of
 from roboco_audit.tables import marks, watches
 from roboco_audit.tables import waits as wait_rows
 from roboco_audit.watches import Watches
 from roboco_common.database import AnyRow
-from roboco_common.errors import Internal, NotFound, Refused, Unavailable
+from roboco_common.errors import Internal, Unavailable
 from roboco_common.service import Service
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,10 @@ _NEXT_DUE = (
     .with_for_update(skip_locked=True)
 )
 _TAKE = (
-    update(watches).where(tuple_(watches.c.rule, watches.c.subject) == _NEXT_DUE.scalar_subquery()).values(due_at=bindparam("lease")).returning(watches)
+    update(watches)
+    .where(tuple_(watches.c.rule, watches.c.subject) == _NEXT_DUE.scalar_subquery())
+    .values(due_at=bindparam("lease"))
+    .returning(watches)
 )
 _MARK = insert(marks).values(name="sweep", time=bindparam("now"))
 _MARK = _MARK.on_conflict_do_update(index_elements=["name"], set_={"time": _MARK.excluded.time})
@@ -92,7 +95,7 @@ class Sweeper:
         self._starting = False
 
     async def _read_clock(self, watch: AnyRow) -> None:
-        commit = await self._last_commit(watch) if watch.rule == "no_commits" else ""
+        commit = await self._records.last_commit(watch.task_id, watch.agent) if watch.rule == "no_commits" else ""
         scopes = [waits.COMPANY, *((watch.agent, watch.task_id) if RULES[watch.rule].times_work else ())]
         async with self._db.transaction() as tx:
             if not await tx.row(select(watches.c.rule).where(_same(watch)).with_for_update()):
@@ -111,20 +114,10 @@ class Sweeper:
                 )
             await tx.execute(update(watches).where(_same(watch)).values(due_at=due_at))
 
-    async def _last_commit(self, watch: AnyRow) -> str:
-        try:
-            return await self._records.last_commit(watch.task_id, watch.agent)
-        except (Unavailable, Internal):
-            raise
-        except Refused:
-            # An author without a checkout has made no commit.
-            return ""
-
     async def _examine(self, watch: AnyRow) -> None:
-        try:
+        findings: list[Finding] = []
+        with unless_absent():
             findings = await self._findings(watch)
-        except NotFound:
-            findings = []
         async with self._db.transaction() as tx:
             if await tx.execute(delete(watches).where(_same(watch))):
                 for finding in findings:
