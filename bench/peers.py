@@ -14,7 +14,8 @@ import psutil
 from roboco_bootstrap.children import child, last_words, reserved_port, run
 from roboco_bootstrap.postgres import as_nobody
 from roboco_bootstrap.programs import cached, program
-from tests.support.running import family
+from tests.support.company import eventually
+from tests.support.running import alive, family
 from tests.support.team import repository
 
 PAPERCLIP, BACKLOG = "2026.916.1", "1.52.0"
@@ -75,10 +76,7 @@ class Paperclip:
                 for member in started_here:
                     with suppress(psutil.Error):
                         member.terminate()
-                for member in (
-                    await asyncio.to_thread(psutil.wait_procs, started_here - {psutil.Process(process.pid)}, 15)
-                )[1]:
-                    member.kill()
+                await eventually(lambda: not alive(started_here))
 
     async def _is_ready(self):
         try:
