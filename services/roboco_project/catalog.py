@@ -10,6 +10,7 @@ from roboco.events.v1.project_events_pb2 import ProjectSaved
 from roboco.project.v1.project_pb2 import Project
 from roboco_common.database import AnyRow, Queries, Transaction
 from roboco_common.errors import NotFound, Refused, SetupError, did_you_mean
+from roboco_common.redaction import redact
 from roboco_common.sandbox import Sandbox
 from roboco_common.service import Service
 from roboco_project.fields import has_commands, recipe_of, slug_of
@@ -72,7 +73,12 @@ class Catalog:
         project.update_time.FromDatetime(tx.now)
         row = update(projects).where(projects.c.slug == project.slug)
         await tx.execute(row.values(data=project.SerializeToString(), is_active=project.is_active))
-        tx.emit(ProjectSaved(project=project), key=project.slug)
+        # Commands are stored as typed, since they must run. The bus and the audit trail get no secret of theirs.
+        saved = ProjectSaved(project=project)
+        for field, command in project.ListFields():
+            if field.name.endswith("_command"):
+                setattr(saved.project, field.name, redact(command))
+        tx.emit(saved, key=project.slug)
 
     async def repository(self, project: Project) -> Repository:
         remote = Remote(project.git_url, await self.credentials(project))

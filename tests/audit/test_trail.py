@@ -133,5 +133,14 @@ async def test_an_anchor_shows_a_trail_that_was_emptied_whole(filled):
         await ceo.VerifyTrail(anchor="5:nonsense")
 
 
+async def test_a_secret_in_a_projects_command_is_kept_for_the_checks_and_out_of_the_trail(audited_team):
+    team, audit = audited_team
+    await team.add_project("other", test_command="API_KEY=madeUp4711 true")
+    await audit.caught_up()
+    assert "madeUp4711" in (await team.ceo.GetProject(slug="other")).project.test_command
+    recorded = b"".join(row["event"] for row in await team.company.sql("SELECT event FROM audit.trail"))
+    assert b"API_KEY=[REDACTED] true" in recorded and b"madeUp4711" not in recorded
+
+
 def test_each_summary_fits_its_kind_of_event():
     assert all(isinstance(line(kinds()[kind]()), str) for kind, line in _LINES.items())
