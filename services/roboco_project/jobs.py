@@ -170,8 +170,8 @@ class Jobs:
                         with suppress(Fenced), span(f"job {job.kind}", job.traceparent, task_id=job.task_id):
                             await self._run(job)
                     return
-        except (Unavailable, OSError) as error:
-            log.warning("A job is put off: %s", error)
+        except Exception as error:
+            log.warning("A job is put off: %s", error, exc_info=not isinstance(error, Refused | OSError))
         await asyncio.sleep(LOOK_AGAIN_SECONDS)
 
     async def _run(self, job: Job) -> None:

@@ -206,7 +206,10 @@ async def test_a_checkout_that_cannot_be_saved_whole_says_so(mirrored):
     assert (await desk.save()).whole
 
     await repository(desk.checkout.path / "vendored")
+    assert not (await desk.save()).whole
 
+    await git(desk.checkout.path, "add", "vendored")
+    await git(desk.checkout.path, "commit", "-m", "Point at a commit that nobody else has")
     assert not (await desk.save()).whole
 
 

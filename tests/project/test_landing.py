@@ -3,28 +3,14 @@ from datetime import timedelta
 
 import pytest
 
-from roboco.events.v1.project_events_pb2 import LandingDelayed, LandingFinished
+from roboco.events.v1.project_events_pb2 import LandingDelayed
 from roboco.project.v1 import work_pb2 as work
 from roboco.project.v1.project_pb2 import Project
 from tests.support.company import eventually, refused
+from tests.support.remotes import hook, merges, with_remote
 from tests.support.team import commit, git
 
 READY = "awaiting_ceo_approval"
-
-
-async def with_remote(team, **fields):
-    """Moves the project to a bare repository, of which `team.repo` is then a person's clone."""
-    remote = team.folder / "remote.git"
-    await git(team.folder, "clone", "-q", "--bare", team.repo, remote)
-    await git(team.repo, "remote", "add", "origin", remote)
-    await team.ceo.UpdateProject(project=Project(slug="sample", git_url=str(remote), **fields), wait_seconds=60)
-    return remote
-
-
-def hook(remote, name, script):
-    (remote / "hooks").mkdir(exist_ok=True)
-    (remote / "hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
-    (remote / "hooks" / name).chmod(0o755)
 
 
 async def skipping_pauses(team, condition):
@@ -40,10 +26,6 @@ async def until_completed(team, task_id):
         team, lambda: team.company.sql("SELECT 1 FROM project.landings WHERE task_id = $1", task_id)
     )
     await team.until(task_id, "completed")
-
-
-async def merges(repo):
-    return (await git(repo, "log", "--merges", "--format=%s", "main")).splitlines()
 
 
 async def test_an_approved_task_lands_as_one_merge_whose_tree_was_checked(team):
@@ -201,23 +183,6 @@ async def test_a_target_that_moves_during_the_push_is_merged_again_and_never_for
 
     assert await git(remote, "rev-parse", "main", "main^1") == f"{task.landing.merge_sha}\n{theirs}"
     assert task.landing.checks.tree == await git(remote, "rev-parse", "main^{tree}")
-
-
-async def test_a_service_that_dies_between_the_push_and_its_record_merges_once(team):
-    remote = await with_remote(team)
-    hook(remote, "post-receive", "touch pushed; exec sleep 600")
-    task_id = await team.task_in(READY)
-    await team.ceo.ApproveTask(task_id=task_id)
-    await eventually((remote / "pushed").exists)
-
-    with refused("LANDING_UNDER_WAY"):
-        await team.ceo.CancelTask(task_id=task_id, reason="Too late.")
-    await team.restart()
-    task = await team.until(task_id, "completed")
-
-    assert task.landing.outcome == work.LANDING_OUTCOME_MERGED
-    assert task.landing.merge_sha == await git(remote, "rev-parse", "main")
-    assert len(await merges(remote)) == len(await team.company.events(LandingFinished)) == 1
 
 
 async def test_tasks_approved_together_all_land(team):

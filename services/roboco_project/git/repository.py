@@ -107,6 +107,11 @@ class Repository:
         except FileNotFoundError:
             await checkout.clone()
         else:
+            # git reads every file again that is as new as the index, in case it changed within that second.
+            # Nobody has had the spare, so once the second is over, a newer index says truly that none did.
+            index = checkout.path / ".git/index"
+            if time.time() > index.stat().st_mtime + 1:
+                index.touch()
             await checkout.refresh(commit)
         await checkout.switch(commit, branch, clean=False)
 

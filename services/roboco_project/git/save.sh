@@ -20,6 +20,11 @@ tree=$(git write-tree)
 # What changed inside a submodule or a nested repository is not in this tree.
 git diff-files --quiet --ignore-submodules=none || extent=partial
 if git diff-tree -r "$committed" "$tree" | grep -q '^:[0-9]* 160000'; then extent=partial; fi
+# Nor are the commits that only such a repository has.
+only_there=$(git -c core.quotePath=false ls-files --stage | grep ^160000 | cut -f2 | while IFS= read -r inner; do
+    [ ! -e "$inner/.git" ] || git --git-dir="$inner/.git" rev-list -1 --all --not --remotes --tags || echo unknown
+done)
+[ -z "$only_there" ] || extent=partial
 
 set -- "$3" -p "$head"
 if [ "$staged" != "$committed" ] && [ "$staged" != "$tree" ]; then
