@@ -77,6 +77,7 @@ async def main(sizes):
                     await company.sql(MESSAGES, earlier + 1, size)
                     await company.sql(ENTRIES, earlier // 10 + 1, size // 10)
                     await company.sql("VACUUM ANALYZE")
+                    await company.sql("CHECKPOINT")
                     for workload, call in calls.items():
                         results.setdefault(workload, []).append(await median_ms(call))
     print(f"{'p50 in ms, at this many messages':34}", *(f"{size:>10,}" for size in sizes))
