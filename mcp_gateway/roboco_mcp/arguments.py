@@ -20,6 +20,8 @@ Reader = Callable[[Any], Any]
 
 # Above any limit of a service, so that reading a call takes little time whatever it holds.
 MOST_ITEMS, MOST_ARGUMENTS = 1000, 50
+# The limits that a model may run into, and that are worth their tokens: not a name's, and not a whole page's.
+LISTED_LENGTHS = range(200, 5001)
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -165,6 +167,8 @@ def _item_for(field: Any) -> Argument:
         return Argument(
             {"enum": list(labels_of(enum).values())}, lambda value: enum_number(enum, read_text(value))
         )
+    if field.type == Field.TYPE_STRING and (most := rule_of(field).max_length) in LISTED_LENGTHS:
+        return Argument(TEXT.schema | {"maxLength": most}, read_text)
     if field.message_type is None:
         return SCALARS[field.cpp_type]
     if field.message_type.name == "Timestamp":

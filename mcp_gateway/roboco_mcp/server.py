@@ -63,12 +63,12 @@ class Endpoint:
         try:
             scope["caller"] = await self._authenticate(authorization)
         except Refused as refusal:
-            status = 401 if isinstance(refusal, Unauthenticated) else 503
-            if status == 401:
+            answer = JSONResponse(rejection(refusal), 503)
+            if isinstance(refusal, Unauthenticated):
                 await self._trail.record(None, "request", refusal)
+                answer = JSONResponse(rejection(refusal), 401, {"WWW-Authenticate": "Bearer"})
             foreign = await TransportSecurityMiddleware(self._security).validate_request(Request(scope))
-            response = foreign or JSONResponse(rejection(refusal), status, {"WWW-Authenticate": "Bearer"})
-            await response(scope, receive, send)
+            await (foreign or answer)(scope, receive, send)
             return
         scope["token"] = authorization.split()[-1]
         await self.sessions.handle_request(scope, receive, send)

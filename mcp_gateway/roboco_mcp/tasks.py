@@ -47,7 +47,7 @@ def standing(task: Task) -> dict[str, Any]:
 def specification(task: Task) -> dict[str, Any]:
     return brief(task) | present(
         description=task.description,
-        original_request=task.original_request != task.description and task.original_request,
+        original_request=task.original_request not in (task.description, task.title) and task.original_request,
         acceptance_criteria=[to_data(criterion) for criterion in task.acceptance_criteria],
         deadline=task.HasField("deadline") and task.deadline.ToJsonString(),
     )

@@ -17,6 +17,7 @@ from roboco_mcp.replies import Reply, fits, reply
 # Claude Code gives up on a call after 60 s, unless its server has a `timeout`, as a run's has.
 RUN_PATIENCE, PERSON_PATIENCE = 300, 25
 PAGE_SIZE = 20
+READS = ("Get", "List", "Search", "Scan")
 # Those who build make most of the runs, so their lists leave out the filters that they seldom need.
 OVERSEERS = frozenset(Role) - {Role.DEVELOPER, Role.QA, Role.DOCUMENTER}
 
@@ -55,9 +56,8 @@ class Arg:
 
 def method_of(request: Any) -> MethodDescriptor:
     services = request.DESCRIPTOR.file.services_by_name.values()
-    method: MethodDescriptor
-    [method] = [m for service in services for m in service.methods if m.input_type is request.DESCRIPTOR]
-    return method
+    methods: list[MethodDescriptor] = [method for service in services for method in service.methods]
+    return next(method for method in methods if method.input_type is request.DESCRIPTOR)
 
 
 class Tool:
@@ -115,7 +115,8 @@ class Tool:
         schema = {"type": "object", "properties": {name: argument.schema for name, argument in shown.items()}}
         if required := [name for name, argument in shown.items() if argument.required]:
             schema["required"] = required
-        return {"name": self.name, "description": self.description, "inputSchema": schema}
+        listing = {"name": self.name, "description": self.description, "inputSchema": schema}
+        return listing | ({"annotations": {"readOnlyHint": True}} if self.method.name.startswith(READS) else {})
 
 
 def like(request: Message, other: Message) -> Message:

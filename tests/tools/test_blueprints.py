@@ -71,6 +71,7 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_blueprint(home):
     ("name", "content", "cause"),
     [
         ("developer.md", "Be brief.", "Did you mean roles/developer.md?"),
+        ("roles/qa.md.txt", "Be brief.", "Did you mean roles/qa.md?"),
         ("agents/be-dev-9.md", "Be brief.", "no part of a blueprint"),
         ("company.md", "Be brief.".encode("utf-16"), "UTF-8"),
         pytest.param("company.md", "x" * 100_001, "over 100,000 bytes", id="too long"),
@@ -83,6 +84,13 @@ def test_a_file_that_would_be_ignored_is_an_error_that_names_it(home, name, cont
         blueprint(home, "be-qa")
 
     assert name in str(error.value) and cause in str(error.value)
+
+
+def test_a_folder_may_be_a_link(home):
+    override(home, "../dotfiles/qa.md", "Be strict.")
+    (home.path / "blueprints/roles").symlink_to(home.path / "dotfiles")
+
+    assert "Be strict." in blueprint(home, "be-qa")
 
 
 def test_a_blueprint_follows_the_users_own_roster(home):

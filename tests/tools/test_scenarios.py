@@ -93,7 +93,7 @@ async def test_an_urgent_task_interrupts_and_the_first_is_resumed(team, seats):
     assert urgent in await news(dev)
     await dev.refused("SLOT_TAKEN", "task_claim", task_id=urgent)
     await dev.task_pause(task_id=first, checkpoint={"current_subtask": 3, "next_steps": ["Finish the decorator"]})
-    await dev.journal_write(type="general", content="Paused for the outage.", task_id=first)
+    await dev.journal_write(type="interruption", content="Paused for the outage.", task_id=first)
     await dev.refused("PAUSED_TASK_FIRST", "task_claim", task_id=routine)
     await commit(await begin(dev, urgent), {"fix.py": "UP = True\n"})
     await dev.task_submit_qa(task_id=urgent, **PAPERWORK)

@@ -85,7 +85,7 @@ TOOLS = [
         get,
         "A task with its criteria, plan, notes, feedback, checks and children.",
         "task_id",
-        part=Arg("Only this, in full: diff, history, receipt or a field", TEXT),
+        part=Arg("Only this, in full: diff, history, receipt, workspace or a field", TEXT),
         offset=Arg(kind=INTEGER),
     ),
     Tool(

@@ -38,7 +38,7 @@ def _listed(project: pb.Project) -> dict[str, Any]:
 
 
 def _whole(project: pb.Project) -> dict[str, Any]:
-    data = to_data(project)
+    data = to_data(project) | {"auto_merge": project.auto_merge}
     trial = present(running=project.trial.running, remarks=list(project.trial.remarks))
     shown = {name: data[name] for name in ("git_url", *SETTINGS) if name in data}
     return context(project) | shown | _listed(project) | present(trial=trial | checks_of(project.trial.report))

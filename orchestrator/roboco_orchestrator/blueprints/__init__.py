@@ -13,6 +13,8 @@ BUILT_IN = Path(__file__).parent
 # In a user's file, this stands for the built-in text that the file replaces.
 DEFAULT = "{{default}}"
 MOST_BYTES = 100_000
+# Any other file, such as an editor's backup, is not meant as a blueprint.
+TEXT_SUFFIXES = (".md", ".markdown", ".txt")
 
 
 def compose(home: Home, company: Company, slug: str) -> str:
@@ -36,9 +38,9 @@ def overrides(home: Home, company: Company) -> dict[str, str]:
     by_spelling = {snake_name(f"{part}.md"): part for part in parts}
     folder = home.path / "blueprints"
     texts: dict[str, str] = {}
-    for path in sorted(folder.rglob("*.[mM][dD]")):
+    for path in sorted([*folder.glob("*"), *folder.glob("*/*")]):
         name = path.relative_to(folder).as_posix()
-        if path.name.startswith(".") or name.startswith(".") or name.lower() == "readme.md":
+        if path.suffix.lower() not in TEXT_SUFFIXES or "/." in f"/{name}" or name.lower() == "readme.md":
             continue
         if (part := by_spelling.get(snake_name(name))) is None:
             raise SetupError(f"{path} is no part of a blueprint. {did_you_mean(name, (f'{p}.md' for p in parts))}")

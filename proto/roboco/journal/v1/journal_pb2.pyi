@@ -32,6 +32,7 @@ class _EntryTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EntryType.V
     ENTRY_TYPE_DECISION: _EntryType.ValueType  # 3
     ENTRY_TYPE_LEARNING: _EntryType.ValueType  # 4
     ENTRY_TYPE_STRUGGLE: _EntryType.ValueType  # 5
+    ENTRY_TYPE_INTERRUPTION: _EntryType.ValueType  # 6
 
 class EntryType(_EntryType, metaclass=_EntryTypeEnumTypeWrapper): ...
 
@@ -41,6 +42,7 @@ ENTRY_TYPE_TASK_REFLECTION: EntryType.ValueType  # 2
 ENTRY_TYPE_DECISION: EntryType.ValueType  # 3
 ENTRY_TYPE_LEARNING: EntryType.ValueType  # 4
 ENTRY_TYPE_STRUGGLE: EntryType.ValueType  # 5
+ENTRY_TYPE_INTERRUPTION: EntryType.ValueType  # 6
 Global___EntryType: _TypeAlias = EntryType  # noqa: Y015
 
 @_typing.final
