@@ -3,12 +3,26 @@
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar
 from uuid import uuid4
 
 import asyncpg
 from google.protobuf.message import Message
-from sqlalchemy import CursorResult, Executable, LargeBinary, Row, Text, bindparam, exc, func, insert, select
+from sqlalchemy import (
+    CursorResult,
+    Executable,
+    Insert,
+    LargeBinary,
+    Row,
+    Text,
+    Update,
+    bindparam,
+    exc,
+    func,
+    insert,
+    select,
+)
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -38,7 +52,11 @@ _EMIT = insert(outbox).from_select(
 _ANSWER = insert(answers).values(
     request_key=bindparam("request"), response=bindparam("answer"), answered_at=bindparam("now")
 )
-_EMIT_AND_ANSWER = _ANSWER.add_cte(_EMIT.cte("emitted"))
+
+
+@cache
+def _as_one(main: Insert | Update, *others: Insert | Update) -> Executable:
+    return main.add_cte(*(other.cte() for other in others))
 
 
 class Conflict(Exception):
@@ -104,8 +122,10 @@ class Queries:
 
 
 class Transaction(Queries):
-    def __init__(self, connection: AsyncConnection, now: datetime) -> None:
+    def __init__(self, connection: AsyncConnection, now: datetime, optimistic: bool) -> None:
         self._connection = connection
+        self.optimistic = optimistic
+        self._last_write: dict[Insert | Update, dict[str, Any]] = {}
         self.now = now
         self._keys: list[str] = []
         self._events: list[bytes] = []
@@ -146,15 +166,27 @@ class Transaction(Queries):
     def after_commit(self, callback: Callable[[], object]) -> None:
         self.callbacks.append(callback)
 
+    async def write(self, statement: Insert | Update, /, **parameters: Any) -> None:
+        """Runs a prebuilt statement: at once, or in an optimistic transaction together with its events."""
+        if not self.optimistic:
+            await self._run(statement, parameters)
+        elif self._last_write:
+            raise TypeError("An optimistic transaction makes one write.")
+        else:
+            self._last_write = {statement: parameters}
+
     async def flush(self) -> bool:
-        """Writes the events and the answer in one statement, and tells whether there were events."""
-        events = {"keys": self._keys, "events": self._events} if self._events else {}
+        """Writes all that is left in one statement, and tells whether there were events."""
+        writes = dict(self._last_write)
         if self._answer is not None:
-            answer = {"request": current_call.get().request_key, "answer": self._answer, "now": self.now}
-            await self._run(_EMIT_AND_ANSWER if events else _ANSWER, events | answer)
-        elif events:
-            await self._run(_EMIT, events)
-        return bool(events)
+            writes[_ANSWER] = {"request": current_call.get().request_key, "answer": self._answer, "now": self.now}
+        if self._events:
+            writes[_EMIT] = {"keys": self._keys, "events": self._events}
+        if writes:
+            await self._run(
+                _as_one(*writes), {name: value for part in writes.values() for name, value in part.items()}
+            )
+        return bool(self._events)
 
 
 class Database(Queries):
@@ -184,12 +216,16 @@ class Database(Queries):
                 return await _execute(connection, statement, parameters)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
-        """Make no git, gRPC or Kafka call inside, and no call on the Database: the pool may hold one connection."""
+    async def transaction(self, *, optimistic: bool = False) -> AsyncIterator[Transaction]:
+        """Make no git, gRPC or Kafka call inside, and no call on the Database: the pool may hold one connection.
+
+        An optimistic one saves three round trips. It holds no locks and changes data only by one `write`, which
+        must break a constraint if what it read has changed since.
+        """
         with translated_errors():
-            connection = await self._engine.connect()
+            connection = await (self._autocommit if optimistic else self._engine).connect()
         try:
-            tx = Transaction(connection, self._clock.now())
+            tx = Transaction(connection, self._clock.now(), optimistic)
             yield tx
             emitted = await tx.flush()
             with translated_errors():

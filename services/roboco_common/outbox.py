@@ -11,8 +11,9 @@ from roboco_common.loops import Loop
 from roboco_common.protodata import moment
 
 BATCH = 200
-# The first event leaves at once. Those that follow within this time leave together, which saves round trips.
-LINGER_SECONDS = 0.015
+# An event leaves at once, unless a batch has just left: then it waits this long for each event of that batch.
+# So batches grow with the load, and a busy company spends little on each event.
+LINGER_SECONDS, LONGEST_LINGER = 0.01, 0.1
 # Finds what a replica committed just before it died.
 POLL_SECONDS = 5.0
 
@@ -41,7 +42,7 @@ async def relay(db: Database, bus: Bus, topic: str, loop: Loop) -> None:
                 )
                 loop.worked()
                 if len(rows) < BATCH:
-                    await asyncio.sleep(LINGER_SECONDS)
+                    await asyncio.sleep(min(LINGER_SECONDS * len(rows), LONGEST_LINGER))
                     timer = asyncio.get_running_loop().call_later(POLL_SECONDS, loop.wake)
                     await loop.woken.wait()
                     timer.cancel()

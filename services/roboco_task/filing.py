@@ -63,7 +63,7 @@ class Filing:
         placement.place(task, project, team, assignee, self._company)
         placement.refuse_other_cell(task, caller)
 
-        async with self._store.db.transaction() as tx:
+        async with self._store.db.transaction(optimistic=not (task.parent_id or request.depends_on)) as tx:
             if request.depends_on:
                 await dependencies.lock_graph(tx)
             if not task.parent_id:

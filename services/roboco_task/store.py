@@ -6,7 +6,19 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Integer, LargeBinary, Text, bindparam, func, insert, literal_column, select, update
+from sqlalchemy import (
+    Insert,
+    Integer,
+    LargeBinary,
+    Text,
+    Update,
+    bindparam,
+    func,
+    insert,
+    literal_column,
+    select,
+    update,
+)
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from roboco.task.v1.task_pb2 import Task
@@ -22,28 +34,29 @@ from roboco_task.tables import history, tasks
 
 ENGLISH: Any = literal_column("'english'")
 
+# Frequent moves that only a task's author makes, so that a race is rare. Its loser tries again.
+OPTIMISTIC = ("progress", "handoff")
+
 _NUMBER = bindparam("n", type_=Integer)
 _WORDS = func.to_tsvector(ENGLISH, bindparam("text", type_=Text))
 _COLUMNS = [column.name for column in tasks.columns if column.name not in ("number", "words", "auditor_notes")]
 _VALUES = {name: bindparam(f"new_{name}", type_=tasks.c[name].type) for name in _COLUMNS}
-_HISTORY = (
-    insert(history)
-    .from_select(
-        ["task", "version", "entry"],
-        select(
-            _NUMBER,
-            func.unnest(bindparam("versions", type_=ARRAY(Integer))),
-            func.unnest(bindparam("entries", type_=ARRAY(LargeBinary))),
-        ),
+
+
+def _with_history(write: Insert | Update) -> Insert:
+    """A version that the history already has breaks its key, so a change to a stale task cannot commit."""
+    written = write.returning(tasks.c.number).cte("written")
+    entries = select(
+        written.c.number,
+        func.unnest(bindparam("versions", type_=ARRAY(Integer))),
+        func.unnest(bindparam("entries", type_=ARRAY(LargeBinary))),
     )
-    .cte("recorded")
-)
-_INSERT = insert(tasks).values(number=_NUMBER, words=_WORDS, **_VALUES).add_cte(_HISTORY)
-_UPDATE = (
-    update(tasks)
-    .where(tasks.c.number == _NUMBER)
-    .values(words=func.coalesce(_WORDS, tasks.c.words), **_VALUES)
-    .add_cte(_HISTORY)
+    return insert(history).from_select(["task", "version", "entry"], entries)
+
+
+_INSERT = _with_history(insert(tasks).values(number=_NUMBER, words=_WORDS, **_VALUES))
+_UPDATE = _with_history(
+    update(tasks).where(tasks.c.number == _NUMBER).values(words=func.coalesce(_WORDS, tasks.c.words), **_VALUES)
 )
 _GET = select(tasks.c.whole).where(tasks.c.number == _NUMBER)
 _LOCK = _GET.with_for_update(key_share=True)
@@ -95,7 +108,8 @@ class Store:
     @asynccontextmanager
     async def locked(self, tx: Transaction, name: str, caller: Caller) -> AsyncIterator[Change]:
         # Locking before emitting keeps this task's events in commit order.
-        change = self.change(tx, found(name, await tx.value(_LOCK, n=task_number(name))), caller)
+        read = _GET if tx.optimistic else _LOCK
+        change = self.change(tx, found(name, await tx.value(read, n=task_number(name))), caller)
         yield change
         if change.history:
             await self.save(tx, change)
@@ -105,7 +119,10 @@ class Store:
         self, name: str, caller: Caller, action: str = ""
     ) -> AsyncIterator[tuple[Transaction, Change]]:
         """One task in a transaction of its own. With `action`, only if the table allows the caller that move."""
-        async with self.db.transaction() as tx, self.locked(tx, name, caller) as change:
+        async with (
+            self.db.transaction(optimistic=action in OPTIMISTIC) as tx,
+            self.locked(tx, name, caller) as change,
+        ):
             if action:
                 change.require(action)
             yield tx, change
@@ -115,7 +132,7 @@ class Store:
         is_new = 1 in change.history
         due_at = turns.due_time(task)
         waited = [*turns.unmet(task), task.blocker.blocking_task_id] if task.status not in lc.ENDED else []
-        await tx.execute(
+        await tx.write(
             _INSERT if is_new else _UPDATE,
             n=task_number(task.id),
             text=f"{task.title}\n{task.description[:5000]}" if change.words_changed else None,

@@ -234,6 +234,20 @@ async def test_an_agent_that_claims_fifty_tasks_at_once_gets_one(team):
     assert sorted(results) == ["SLOT_TAKEN"] * 49 + ["won"]
 
 
+async def test_changes_to_one_task_at_once_all_count(team):
+    task_id = await team.task_in("in_progress")
+
+    await asyncio.gather(
+        *[team.dev.ReportProgress(task_id=task_id, update=f"Step {step}.") for step in range(8)],
+        team.pm.UpdateTask(task_id=task_id, title="Renamed"),
+        team.dev.SaveHandoff(task_id=task_id, handoff="Say so."),
+    )
+
+    task = await team.get(task_id)
+    assert (task.title, task.handoff.text) == ("Renamed", "Say so.")
+    assert (await team.actions(task_id)).count("progress") == 8
+
+
 async def test_a_retried_write_happens_once(team):
     filed = await asyncio.gather(*[team.file(request_id="file") for _ in range(3)])
     task_id = filed[0]
