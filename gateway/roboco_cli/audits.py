@@ -106,7 +106,7 @@ def _draw_trail(entries: list[audit_pb2.TrailEntry]) -> Part:
 async def trail(
     task: OfTask = "",
     agent: OfAgent = "",
-    run: Annotated[str, typer.Option(metavar="RUN", help="Only of this run.")] = "",
+    run: Annotated[str, typer.Option("--run", metavar="RUN", help="Only of this run.")] = "",
     kind: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Such as call_refused.")] = None,
     since: Annotated[str, typer.Option(metavar="WHEN", help="Such as 2h or 2027-01-31.")] = "",
     until: Annotated[str, typer.Option(metavar="WHEN")] = "",
@@ -139,7 +139,7 @@ async def watch_trail(
 
 async def verify_trail(
     anchor: Annotated[
-        str, typer.Option(metavar="ANCHOR", help="From an earlier check. It shows a rollback.")
+        str, typer.Option("--anchor", metavar="ANCHOR", help="From an earlier check. It shows a rollback.")
     ] = "",
     as_json: Json = False,
 ) -> None:

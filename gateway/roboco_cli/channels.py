@@ -83,7 +83,7 @@ async def read(
 
 async def search(
     query: Query,
-    channel: Annotated[str, typer.Option(metavar="CHANNEL")] = "",
+    channel: Annotated[str, typer.Option("--channel", metavar="CHANNEL")] = "",
     agent: OfAgent = "",
     task: OfTask = "",
     limit: Limit = None,

@@ -220,3 +220,7 @@ def main() -> None:
         root().main(prog_name="roboco")
     except (Refused, SetupError, OSError) as error:
         sys.exit(f"Error: {plain(str(error))}")
+    except UnicodeEncodeError as error:
+        sys.exit(
+            f"Error: {error.object[:60]!a} cannot be written as {error.encoding.upper()}. Use UTF-8 text and a UTF-8 locale."
+        )

@@ -100,7 +100,9 @@ async def _after_trial(project: pb.Project, no_wait: bool) -> pb.Project:
 
 async def add(
     git_url: Annotated[str, typer.Argument(metavar="PATH_OR_URL")],
-    slug: Annotated[str | None, typer.Option(metavar="SLUG", help="Default: the repository's name.")] = None,
+    slug: Annotated[
+        str | None, typer.Option("--slug", metavar="SLUG", help="Default: the repository's name.")
+    ] = None,
     assigned_cell: Cell = None,
     test_command: Check = None,
     lint_command: Check = None,
