@@ -70,7 +70,10 @@ class CatchingUp:
             missed: dict[str, list[int]] = dict(map(tuple, await tx.rows(_MISSED, **who)))
             mentions = [message_of(row) for row in await tx.rows(_MENTIONS, **who)]
             on_task = [message_of(row) for row in await tx.rows(_ON_TASK, task=task, **who)] if task else []
-            response = digest(mentions, on_task, missed, budget)
+            known = set(request.known_message_ids)
+            new_mentions, new_on_task = ([m for m in found if m.id not in known] for found in (mentions, on_task))
+            unknown = {channel: rest for channel, ids in missed.items() if (rest := list(set(ids) - known))}
+            response = digest(new_mentions, new_on_task, unknown, budget)
             if request.peek:
                 return response
             marks = {channel: max(ids) for channel, ids in missed.items()} | (
@@ -80,7 +83,7 @@ class CatchingUp:
                 await tx.execute(_marking(caller.slug, marks))
             # A mention that did not fit stays for the next catch-up.
             if mentions:
-                await mark_read(tx, caller.slug, response.message_ids[:])
+                await mark_read(tx, caller.slug, [*response.message_ids, *known])
             return tx.answer(response)
 
 

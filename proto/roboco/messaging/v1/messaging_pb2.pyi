@@ -615,6 +615,7 @@ class CatchUpRequest(_message.Message):
     MAX_CHARACTERS_FIELD_NUMBER: _builtins.int
     PEEK_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    KNOWN_MESSAGE_IDS_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
     """For the system: whose catch-up. Anyone else gets their own."""
     task_id: _builtins.str
@@ -624,6 +625,10 @@ class CatchUpRequest(_message.Message):
     peek: _builtins.bool
     """Leaves the messages unread, so that the next catch-up has them too."""
     request_id: _builtins.str
+    @_builtins.property
+    def known_message_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Messages that the agent has been given in another way. They count as read, and are not quoted."""
+
     def __init__(
         self,
         *,
@@ -632,10 +637,11 @@ class CatchUpRequest(_message.Message):
         max_characters: _builtins.int = ...,
         peek: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        known_message_ids: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "max_characters", b"max_characters", "peek", b"peek", "request_id", b"request_id", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "known_message_ids", b"known_message_ids", "max_characters", b"max_characters", "peek", b"peek", "request_id", b"request_id", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
