@@ -101,10 +101,7 @@ class Dispatcher:
         return held, [time for time in times if time and time > tx.now]
 
     def _is_held(self, held: Sequence[AnyRow], now: datetime) -> bool:
-        """Whether not even a trial run may start."""
-        company = [hold for hold in held if hold.agent == holds.COMPANY]
-        ready = self._machine.runner is not None and not self._closing
-        return not ready or any(hold.retry_at is None or hold.retry_at > now for hold in company)
+        return self._closing or self._machine.runner is None or holds.stop_everyone(held, now)
 
     async def _bids(self, offers: Sequence[AgentTurns], unsettled: Sequence[AnyRow]) -> list[Bid]:
         bids: list[Bid] = []

@@ -48,7 +48,6 @@ class Endings:
             "detail": clip(captured(verdict.detail), 1000),
             "closing_words": closing_words,
             "idle": idle or verdict.outcome in FAILURES,
-            "resumable": runs.c.resumable & (verdict.outcome != pb.OUTCOME_STUCK),
         }
         this_run = update(runs).where(runs.c.number == number)
         async with self._office.db.transaction() as tx:
@@ -58,6 +57,10 @@ class Endings:
                 return
             await self._identity.revoke_run(tx, run_id(number))
             tx.emit(RunEnded(run=run_message(run)), task_id=run.task_id, key=run.agent)
+            # The conversation itself may be what is wrong.
+            if run.outcome == pb.OUTCOME_STUCK or (run.outcome == pb.OUTCOME_CRASHED and run.resumed):
+                shares_it = (runs.c.agent == run.agent, ~runs.c.pruned, runs.c.conversation == run.conversation)
+                await tx.execute(update(runs).where(*shares_it).values(resumable=False))
             if verdict.outage:
                 await ladder.park(tx, Exit(verdict.outage.ending, run.detail, verdict.outage.limit_resets_at))
             budget = self._budgets.of_run(run)

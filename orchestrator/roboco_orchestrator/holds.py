@@ -28,6 +28,11 @@ async def current(db: Queries) -> Sequence[AnyRow]:
     return await db.rows(_ALL)
 
 
+def stop_everyone(held: Sequence[AnyRow], now: datetime) -> bool:
+    """Whether not even a trial run may start."""
+    return any(hold.agent == COMPANY and (hold.retry_at is None or hold.retry_at > now) for hold in held)
+
+
 async def find(db: Queries, kind: Kind, agent: str = COMPANY) -> AnyRow | None:
     return await db.row(select(holds).where(holds.c.kind == kind, holds.c.agent == agent))
 

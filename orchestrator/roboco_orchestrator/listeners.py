@@ -73,9 +73,8 @@ class Listeners:
         message = sent.message
         heading = f"{message.sender} wrote to you in #{message.channel} (message {message.id})."
         self._causes |= dict.fromkeys(sent.wake.agents, event.traceparent)
-        await wakes.relay(
-            self._office, tx, event, sent.wake.agents, "mention", heading, message.content, sent.wake.chain_length
-        )
+        agents, chain = sent.wake.agents, sent.wake.chain_length
+        await wakes.relay(self._office, tx, event, agents, heading, message.content, message.id, chain)
 
     async def _on_notification(self, tx: Transaction, event: Event, sent: NotificationSent) -> None:
         notice = sent.notification
@@ -83,4 +82,4 @@ class Listeners:
         heading = f"{notice.sender} sent you notification {notice.id} ({kind})."
         heading += " It asks for roboco_notify_ack." if notice.requires_ack else ""
         self._causes[notice.recipient] = event.traceparent
-        await wakes.relay(self._office, tx, event, [notice.recipient], "notification", heading, notice.content)
+        await wakes.relay(self._office, tx, event, [notice.recipient], heading, notice.content)

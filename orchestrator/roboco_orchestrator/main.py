@@ -38,7 +38,7 @@ async def start(process: Process) -> None:
     Listeners(office, crew.causes).listen(service.consumer)
     service.subscribe("task", "messaging", "notification")
 
-    service.every("identity", 3600, identity.keep_up)
+    service.every("identity", 600, identity.keep_up)
     service.every("pruning", 600, partial(prune, office))
     steps = {"leases": crew.keep_leases, "settling": endings.settle}
     if process.settings.spawn_agents:

@@ -48,7 +48,8 @@ class Briefing:
 
     def _workspace(self, task: Task) -> Iterator[str]:
         checkout, project, work = self.checkout, self.project, task.work
-        if not checkout.path:
+        if not checkout.ready:
+            yield from _section("Checkout", checkout.remarks)
             return
         lines = [f"You are in your own clone, {checkout.path}, on {checkout.branch or 'a detached HEAD'}."]
         if checkout.target_ref:

@@ -15,6 +15,7 @@ from roboco.messaging.v1.messaging_pb2_grpc import MessagingServiceStub
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco.project.v1.project_pb2 import GetProjectRequest
 from roboco.project.v1.project_pb2_grpc import ProjectServiceStub
+from roboco.task.v1.task_pb2 import Task
 from roboco.task.v1.task_service_pb2 import (
     ClaimTaskRequest,
     GetTaskRequest,
@@ -89,6 +90,9 @@ class Run:
         briefing = Briefing(run.agent)
         if run.task_id and (unneeded := await self._prepare_task(briefing)):
             return unneeded
+        # A checkout can take minutes, in which the money may have run out.
+        if held := await supervision.reason_to_stop(run):
+            return held
         token = await self._begin(briefing)
         launch = self._launch(briefing, token, run.conversation, run.resumed)
         cause = moment(briefing.task.turn.start_time) if briefing.task else run.started_at
@@ -111,19 +115,13 @@ class Run:
                 await tasks.ResumeTask(ResumeTaskRequest(task_id=run.task_id, agent=run.agent))
             found = await tasks.GetTask(GetTaskRequest(task_id=run.task_id, with_children=True))
             briefing.task, briefing.children = found.task, found.children
-            needs_checkout = found.task.project and found.task.turn.action not in (
-                "activate",
-                "unblock",
-                "release",
-            )
-            while needs_checkout and supervision.has_turn(briefing.task) and not supervision.stop.is_set():
-                request = OpenWorkspaceRequest(task_id=run.task_id, agent=run.agent, wait_seconds=2)
-                opened = await tasks.OpenWorkspace(request)
-                briefing.task, briefing.checkout = opened.task, opened.checkout
-                needs_checkout = not opened.checkout.ready
-            if briefing.checkout.ready:
-                projects = self._office.process.clients(ProjectServiceStub)
-                briefing.project = (await projects.GetProject(GetProjectRequest(slug=found.task.project))).project
+            try:
+                await self._open_checkout(briefing, found.task)
+            except Refused as refusal:
+                # A checkout that cannot be made may be the very blocker that the PM is called for.
+                if run.reason != "unblock":
+                    raise
+                briefing.checkout.remarks.append(f"You have no checkout. {refusal}")
         except Refused:
             # Losing a race is nobody's failure. The same refusal for an unchanged turn would come for ever.
             briefing.task = await self._office.task(run.task_id)
@@ -133,13 +131,27 @@ class Run:
             return supervision.verdict
         return Verdict(pb.OUTCOME_STOPPED, f"{run.task_id} had moved on before the run began.")
 
+    async def _open_checkout(self, briefing: Briefing, task: Task) -> None:
+        office, supervision = self._office, self._supervision
+        request = OpenWorkspaceRequest(task_id=task.id, agent=self._run.agent, wait_seconds=2)
+        while task.project and supervision.has_turn(task) and not supervision.stop.is_set():
+            opened = await office.tasks.OpenWorkspace(request)
+            briefing.task = task = opened.task
+            if opened.checkout.ready:
+                found = await office.process.clients(ProjectServiceStub).GetProject(
+                    GetProjectRequest(slug=task.project)
+                )
+                briefing.checkout, briefing.project = opened.checkout, found.project
+                return
+
     async def _begin(self, briefing: Briefing) -> str:
         """Adds the news to the briefing, and returns the run's token."""
         run, office = self._run, self._office
         # The channels are a courtesy: all that the agent must know is in the task and its wakes.
         with suppress(Refused, TimeoutError):
             async with asyncio.timeout(2):
-                request = CatchUpRequest(agent=run.agent, task_id=run.task_id)
+                known = await wakes.latest_messages(office.db, run.agent)
+                request = CatchUpRequest(agent=run.agent, task_id=run.task_id, known_message_ids=known)
                 briefing.catch_up = (await office.process.clients(MessagingServiceStub).CatchUp(request)).text
         agent = office.company.agents[run.agent]
         caller = Caller(agent.slug, agent.role, agent.cell, run_id(run.number), run.task_id, tracing.traceparent())
@@ -147,7 +159,7 @@ class Run:
             await set_state(tx, run.number, working_state(run))
             if trace_id := tracing.trace_id():
                 await tx.execute(self._this_run.values(trace_id=trace_id))
-            briefing.news = [wakes.worded(wake) for wake in await wakes.deliver(tx, run.agent, run) if wake.text]
+            briefing.news = await wakes.deliver(tx, run.agent, run)
             if run.task_id:
                 earlier = (runs.c.task_id == run.task_id, runs.c.number < run.number, runs.c.model_calls > 0)
                 last = await tx.row(select(runs).where(*earlier).order_by(runs.c.number.desc()).limit(1))

@@ -106,18 +106,19 @@ class Supervision:
         if task and not self.has_turn(task) and not self._is_delegating(task):
             return self.handed_over(task)
         if run.state == pb.AGENT_STATE_STOPPING:
-            return await self._left_by_itself(run)
+            return await self._left_by_itself(run, task)
         finished = finishing and not (task and self.has_turn(task))
-        if reason := await self._reason_to_stop(run):
+        if reason := await self.reason_to_stop(run):
             return Verdict(pb.OUTCOME_DONE) if finished else reason
         async with self._office.db.transaction() as tx:
             # A wait that its caller gave up on leaves this state behind.
             if run.state == pb.AGENT_STATE_WAITING_SHORT:
                 await set_state(tx, run.number, working_state(run))
+                await wakes.end_waits(tx, waits.c.agent == run.agent, waits.c.task_id == run.task_id)
             news = await wakes.deliver(tx, run.agent, run)
         if news:
             self._office.announce()
-            return "\n\n".join(map(wakes.worded, news))
+            return "\n\n".join(news)
         if not finishing:
             return ""
         if task is None or finished:
@@ -147,14 +148,14 @@ class Supervision:
             return Verdict(pb.OUTCOME_STOPPED, where)
         return Verdict(pb.OUTCOME_WAITING if task.status in (BLOCKED, PAUSED) else pb.OUTCOME_DONE, where)
 
-    async def _left_by_itself(self, run: AnyRow) -> Verdict:
+    async def _left_by_itself(self, run: AnyRow, task: Task | None) -> Verdict:
         its_wait = select(waits.c.waiting_for).where(waits.c.agent == run.agent, waits.c.task_id == run.task_id)
         if waiting_for := await self._office.db.value(its_wait):
             return Verdict(pb.OUTCOME_WAITING, f"It waits for: {waiting_for}")
         # News came between the end of its wait and this moment, or else it went idle.
-        return Verdict(pb.OUTCOME_WAITING if run.task_id and run.role == Role.DEVELOPER else pb.OUTCOME_DONE)
+        return Verdict(pb.OUTCOME_WAITING if task and self.has_turn(task) else pb.OUTCOME_DONE)
 
-    async def _reason_to_stop(self, run: AnyRow) -> Verdict | None:
+    async def reason_to_stop(self, run: AnyRow) -> Verdict | None:
         db = self._office.db
         for budget in await self._budgets.over(db, run):
             if budget.is_spent:
@@ -162,7 +163,8 @@ class Supervision:
         for hold in await holds.current(db):
             if hold.kind == pb.HOLD_KIND_PAUSED and hold.agent in (holds.COMPANY, run.agent):
                 return Verdict(pb.OUTCOME_STOPPED, hold.detail)
-            if hold.kind in holds.OUTAGES and hold.kind != pb.HOLD_KIND_GATEWAY:
+            is_probe = run.trial and not run.model_calls
+            if hold.kind in holds.OUTAGES and hold.kind != pb.HOLD_KIND_GATEWAY and not is_probe:
                 return Verdict(pb.OUTCOME_PROVIDER_LIMITED, hold.detail)
         if self._repeats >= self._office.settings.stuck_repeats:
             return Verdict(pb.OUTCOME_STUCK, f"It made one tool call {self._repeats} times, with the same result.")

@@ -135,6 +135,8 @@ wakes = Table(
     Column("text", Text, nullable=False),
     Column("task_id", Text, nullable=False),
     Column("depth", Integer, nullable=False),
+    # The channel message that it passes on.
+    Column("message_id", BigInteger),
     Column("created_at", DateTime(timezone=True), nullable=False, index=True),
     Column("delivered_at", DateTime(timezone=True)),
     Column("run", BigInteger, index=True),

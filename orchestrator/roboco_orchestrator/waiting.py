@@ -1,6 +1,5 @@
 """An agent's own calls: waiting for news at no cost, and going idle."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy.dialects.postgresql import insert
@@ -8,7 +7,6 @@ from sqlalchemy.dialects.postgresql import insert
 from roboco.events.v1.orchestrator_events_pb2 import AgentWentIdle, WaitStarted
 from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1.run_pb2 import AGENT_STATE_STOPPING, AGENT_STATE_WAITING_SHORT
-from roboco_common.database import AnyRow
 from roboco_common.errors import Refused
 from roboco_common.guidance import STEPS
 from roboco_common.identity import Caller
@@ -30,7 +28,7 @@ class Waiting:
         number = run_number(caller.run_id) if caller.run_id else None
         if number:
             await self._record(number, request.waiting_for, caller)
-        news: Sequence[AnyRow] = ()
+        news: list[str] = []
 
         async def look() -> bool:
             nonlocal news
@@ -48,7 +46,7 @@ class Waiting:
                     tx, number, working_state(await get_run(tx, number)) if news else AGENT_STATE_STOPPING
                 )
         self._office.announce()
-        return pb.WaitResponse(news=map(wakes.worded, news))
+        return pb.WaitResponse(news=news)
 
     async def _record(self, number: int, waiting_for: str, caller: Caller) -> None:
         """The wait is durable from its start, so it outlives a crash. Wakes are durable too, so none is missed."""

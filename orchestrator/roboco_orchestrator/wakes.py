@@ -9,7 +9,7 @@ from roboco.events.v1.event_pb2 import Event
 from roboco.events.v1.orchestrator_events_pb2 import WaitEnded
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco_common.company import CEO, SYSTEM
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import AnyRow, Queries, Transaction
 from roboco_common.protodata import timestamp
 from roboco_common.redaction import clip
 from roboco_orchestrator.office import Office
@@ -18,7 +18,7 @@ from roboco_orchestrator.tables import marks, runs, waits, wakes
 
 # Claude Code shows the model at most 10,000 characters of what a hook adds.
 MOST_AT_ONCE = 9000
-LONGEST_QUOTE = 2000
+LONGEST_QUOTE = 6000
 MOST_FAILED_RUNS = 3
 ONE_STORM = timedelta(hours=1)
 
@@ -45,17 +45,10 @@ def worded(wake: AnyRow) -> str:
 
 
 async def add(
-    office: Office,
-    tx: Transaction,
-    agent: str,
-    reason: str,
-    text: str,
-    sender: str = SYSTEM,
-    task_id: str = "",
-    depth: int = 0,
+    office: Office, tx: Transaction, agent: str, reason: str, text: str, sender: str = SYSTEM, **more: object
 ) -> AnyRow:
-    values = {"agent": agent, "reason": reason, "sender": sender, "text": text, "task_id": task_id, "depth": depth}
-    [wake] = await tx.rows(insert(wakes).returning(wakes), **values, created_at=tx.now)
+    values = {"agent": agent, "reason": reason, "sender": sender, "text": text, "task_id": "", "depth": 0}
+    [wake] = await tx.rows(insert(wakes).returning(wakes), **values | more, created_at=tx.now)
     tx.after_commit(office.changed)
     return wake
 
@@ -65,16 +58,16 @@ async def relay(
     tx: Transaction,
     cause: Event,
     agents: Sequence[str],
-    reason: str,
     heading: str,
     words: str,
+    message_id: int | None = None,
     depth: int = 0,
 ) -> None:
-    """Passes someone's words on, unless they only prolong a chain of agents that wake each other.
+    """Passes on a message or a notification, unless it only prolongs a chain of agents that wake each other.
 
-    A run knows how long its chain is, over messages and notifications alike. `depth` is for a sender without one.
+    A run knows how long its chain is, over both kinds. `depth` is for a sender that has no run.
     """
-    sender, task_id = cause.actor, cause.task_id
+    sender = cause.actor
     agents = [agent for agent in dict.fromkeys(agents) if agent in office.company.agents and agent != sender]
     if not agents:
         return
@@ -82,19 +75,27 @@ async def relay(
         reached = await tx.value(select(runs.c.depth).where(runs.c.number == run_number(cause.run_id)))
         depth = 1 + (reached or 0)
     if depth <= office.settings.max_wake_chain:
+        reason = "mention" if message_id else "notification"
+        text = f"{heading}\n{clip(words, LONGEST_QUOTE)}"
+        more = {"task_id": cause.task_id, "depth": depth, "message_id": message_id}
         for agent in agents:
-            text = f"{heading}\n{words if sender == CEO else clip(words, LONGEST_QUOTE)}"
-            await add(office, tx, agent, reason, clip(text, MOST_AT_ONCE), sender, task_id, depth)
+            await add(office, tx, agent, reason, text, sender, **more)
     elif not await tx.row(select(marks).where(marks.c.name == "storm", marks.c.at > tx.now - ONE_STORM)):
         await set_mark(tx, "storm")
         text = (
             f"Agents have woken each other {depth - 1} times in a row, so {sender}'s last words did not wake "
             f"{', '.join(agents)}. Read their exchange, and settle it if it needs you."
         )
-        alert(tx, "wake_storm", sender, text, CEO, task_id=task_id)
+        alert(tx, "wake_storm", sender, text, CEO, task_id=cause.task_id)
 
 
-async def deliver(tx: Transaction, agent: str, run: AnyRow | None) -> list[AnyRow]:
+async def latest_messages(db: Queries, agent: str) -> list[int]:
+    """The messages that reach the agent as wakes, which its catch-up need not repeat."""
+    latest = select(wakes.c.message_id).where(wakes.c.agent == agent).order_by(wakes.c.number.desc()).limit(100)
+    return list(filter(None, await db.values(latest)))
+
+
+async def deliver(tx: Transaction, agent: str, run: AnyRow | None) -> list[str]:
     """Takes as many of the agent's wakes as one message holds, and ends its waits."""
     taken: list[AnyRow] = []
     room = MOST_AT_ONCE
@@ -112,7 +113,7 @@ async def deliver(tx: Transaction, agent: str, run: AnyRow | None) -> list[AnyRo
         depth = func.greatest(runs.c.depth, *(wake.depth for wake in taken))
         await tx.execute(update(runs).where(runs.c.number == run.number).values(depth=depth))
     await end_waits(tx, waits.c.agent == agent)
-    return taken
+    return [worded(wake) for wake in taken if wake.text]
 
 
 async def take_back(tx: Transaction, run: AnyRow, unfinished: bool) -> None:
