@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo up stack test lint proto docs migration lock setup
+.PHONY: demo up stack test test-live lint proto docs migration lock setup
 
 demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 	@$(BIN)/roboco demo
@@ -16,6 +16,9 @@ stack: $(READY)  ## The compose file's processes, on Kafka, without Docker
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-live: $(READY)  ## One agent on a real model, for up to $5. Needs ROBOCO_LIVE_API_KEY
+	$(BIN)/pytest -q -s --timeout 1200 tests/live/real_model.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

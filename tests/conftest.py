@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 import roboco_common  # noqa: F401  (it must configure gRPC before anything imports that)
 from roboco_bootstrap.kafka import local_kafka
 from roboco_bootstrap.postgres import embedded_postgres
+from roboco_bootstrap.scripted.server import ScriptedModel
 from tests.support.company import Storage, running_company
+from tests.support.firm import SETTINGS, UNAUDITED, Cast, Firm
 from tests.support.team import Team
 
 # No test may see this machine's model credentials or its RoboCo.
@@ -68,3 +70,26 @@ async def start_team(start_company, tmp_path):
 @pytest.fixture
 async def team(start_team):
     return await start_team()
+
+
+@pytest.fixture
+async def model():
+    """A scripted model that plays the whole company. `model.script` is a `Cast`."""
+    async with ScriptedModel(Cast()).serving() as model:
+        yield model
+
+
+@pytest.fixture
+async def start_firm(model, monkeypatch, storage, start_team):
+    """A team whose agents really run. Takes the arguments of `start_team`, and `parts={"be-dev": part}`."""
+
+    async def start(*components, parts=(), **options):
+        for name, value in model.environment.items():
+            monkeypatch.setenv(name, value)
+        model.script.parts.update(parts)
+        return Firm(await start_team(*components or UNAUDITED, **SETTINGS | options), model)
+
+    yield start
+    # Shown if the test fails.
+    for query in ("number, agent, task_id, reason, outcome, detail FROM orchestrator.runs", "run, tool, left(text, 500) FROM orchestrator.transcripts WHERE kind = 'tool_error'"):
+        print(*await storage.sql(f"SELECT {query} ORDER BY 1"), sep="\n")

@@ -206,6 +206,13 @@ async def test_each_call_is_costed_at_list_price_and_a_resumed_run_pays_only_for
     assert claude.model.requests[-1].results[0].text == "first run"
 
 
+async def test_a_model_that_claude_code_does_not_know_is_not_free(claude):
+    await claude.start(model="a-gateway-s-own-model")
+
+    assert claude.model.requests[0].body["model"] == "a-gateway-s-own-model"
+    assert claude.recorder.costs[0].cost_usd > 0
+
+
 async def test_a_killed_run_keeps_its_cost_and_its_conversation_and_leaves_no_process(claude):
     run = claude.start(bash("setsid sleep 600 & touch begun; sleep 600"))
     await until(lambda: (claude.checkout / "begun").exists() and claude.recorder.costs)
