@@ -133,9 +133,10 @@ async def test_pms_the_board_and_the_auditor_notify_and_nobody_else(seats):
         await sender.notify_send(recipients=["be-dev-1"], content="Listen.")
     await seats.owner.notify_send(recipients=["main-pm"], content="Listen.")
     await seats.pm.refused("WRONG_ROLE", "notify_broadcast", content="Hear ye.")
+    assert "fe-qa" in (await seats.main_pm.notify_broadcast(content="Hear ye."))["recipients"]
 
     senders = [notice["sender"] for notice in (await seats.dev.notify_list())["notifications"]]
-    assert senders == ["ceo", "auditor", "main-pm", "be-pm"]
+    assert senders == ["main-pm", "ceo", "auditor", "main-pm", "be-pm"]
 
 
 async def test_a_channel_is_closed_to_those_outside_it(seats):

@@ -58,6 +58,7 @@ async def test_a_blocked_developer_switches_tasks_and_returns(team, seats):
 
     assert (blocked["status"], blocked["next_step"]) == ("blocked", "STOP")
     assert "No cache." in (await notices(seats.pm, "task_blocked", first))[0]["content"]
+    assert "main-pm" in (await dev.task_escalate(task_id=first, reason="It is urgent."))["guidance"]
     assert second in (await dev.task_scan())["guidance"]
     await begin(dev, second)
     assert (await seats.pm.task_unblock(task_id=first, resolution="It is on port 6380."))["status"] == "paused"

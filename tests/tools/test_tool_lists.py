@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,12 @@ def test_the_fixed_arguments_are_listed_and_enough(name):
     for role in tool.roles:
         schema = tool.listing(role)["inputSchema"]
         assert set(schema.get("required", ())) <= set(FIXED[name].split()) <= set(schema["properties"])
+
+
+def test_the_gateway_loads_no_database_library():
+    loaded = "import sys, roboco_mcp.main; print({'sqlalchemy', 'asyncpg'} & set(sys.modules))"
+
+    assert subprocess.check_output([sys.executable, "-c", loaded], text=True).strip() == "set()"
 
 
 def test_whoever_may_make_a_move_has_its_tool():

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from roboco.project.v1.forge_pb2 import ImportIssueRequest
 from roboco.task.v1 import task_service_pb2 as pb
 from roboco_common.company import PM_ROLES, Role
 from roboco_mcp.replies import Reply, reply
 from roboco_mcp.tasks import brief, move
-from roboco_mcp.tool import Arg, Call, Tool
+from roboco_mcp.tool import Arg, Call, Tool, answers
 
 SPECIFIERS = (*PM_ROLES, Role.PRODUCT_OWNER, Role.CEO)
 SPECIFIED = Arg(shown_to=SPECIFIERS)
@@ -54,6 +55,17 @@ TOOLS = [
         "projects",
         "priority",
         planner="The Product Owner or a PM. Default: the Main PM",
+    ),
+    Tool(
+        "roboco_task_import",
+        ImportIssueRequest,
+        answers("imported"),
+        "Files an issue of a connected forge as a task. The merge closes the issue.",
+        "priority",
+        "assigned_to",
+        issue="Its URL, or its number",
+        project="Needed with a number",
+        acceptance_criteria="Default: the issue's checklist, or else its title",
     ),
     move(
         pb.ActivateTaskRequest,
