@@ -36,9 +36,6 @@ SINGLE_NODE = {
     "offsets.topic.replication.factor": "1",
     "offsets.topic.num.partitions": "1",
     "group.initial.rebalance.delay.ms": "0",
-    # A killed node cannot register again until its old session has run out.
-    "broker.session.timeout.ms": "4000",
-    "broker.heartbeat.interval.ms": "500",
     "log.cleaner.dedupe.buffer.size": "8388608",
 }
 JVM = (

@@ -3,7 +3,7 @@
 import secrets
 from urllib.parse import quote, urlsplit
 
-from roboco_bootstrap import backup
+from roboco_bootstrap import restore
 from roboco_bootstrap.schemas import PACKAGES, Connection, connected, refuse_newer, revisions_in, revisions_of
 from roboco_common.errors import SetupError
 from roboco_common.home import Home, write_private
@@ -30,26 +30,29 @@ async def migrate(admin_url: str, home: Home, *, may_change: bool = True) -> Non
         await admin.execute("SELECT pg_advisory_lock(hashtext('roboco migrations'))")
         found = await revisions_in(admin)
         refuse_newer(found, "The database")
-        restoring = may_change and backup.begin_loading(home, database_is_empty=not found)
+        restoring = may_change and restore.begin_loading(home, database_is_empty=not found)
         write_credentials(admin_url, home)
         for schema in PACKAGES:
             await provide(admin, schema, home.database_url(schema))
         if restoring:
-            await backup.load(home, [schema for schema in PACKAGES if schema not in found])
+            await restore.load(home, [schema for schema in PACKAGES if schema not in found])
             found = await revisions_in(admin)
         behind = [schema for schema in PACKAGES if found.get(schema) != revisions_of(schema)[-1]]
         if behind and not may_change:
             raise SetupError(
                 f"The schemas of {', '.join(behind)} are not ready. Run `roboco-bootstrap --db-only`."
             )
-        kept = await backup.before_migration(home, admin_url, found) if found.keys() & behind else None
+        way_back = ""
+        if found.keys() & behind:
+            from roboco_bootstrap.backup import before_migration
+
+            way_back = f"\nThe data from before this start is in {await before_migration(home, admin_url, found)}."
         for schema in behind:
             from roboco_bootstrap.revise import upgrade
 
             try:
                 await upgrade(schema, home.database_url(schema))
             except SetupError as error:
-                way_back = f"\nThe data from before this start is in {kept}." if kept else ""
                 raise SetupError(f"{error}{way_back}") from None
 
 

@@ -124,7 +124,7 @@ async def _start(stage: Mapping[str, Container], supervisor: Supervisor, stack: 
         if container.runs_once:
             async with child(container.command, env=container.environment) as process:
                 if await process.wait():
-                    raise SetupError(f"{name} cannot run, for the reason above.")
+                    raise SetupError(f"{name} failed, for the reason above.")
         else:
             servers[name] = supervisor.reporting(container.command, container.environment)
     await stack.enter_async_context(supervisor.keeping(servers))

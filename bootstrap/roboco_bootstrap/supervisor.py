@@ -88,7 +88,7 @@ class Supervisor:
 
 def _ending(name: str, code: int) -> str:
     if code == BAD_SETUP:
-        return f"{name} cannot run, for the reason above."
+        return f"{name} ended, for the reason above."
     return f"{name} was ended by signal {-code}." if code < 0 else f"{name} ended with exit code {code}."
 
 

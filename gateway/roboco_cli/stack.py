@@ -46,7 +46,7 @@ async def backup(file: Annotated[Path, typer.Argument(help="The file to write, s
 
 async def restore(file: Annotated[Path, typer.Argument(help="A file that `roboco backup` wrote.")]) -> None:
     """Restore a backup into an empty home."""
-    from roboco_bootstrap.backup import restore
+    from roboco_bootstrap.restore import restore
 
     home = Home.locate()
     await restore(home, file.expanduser())

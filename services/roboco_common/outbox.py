@@ -2,6 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
+
+import asyncpg
 
 from roboco.events.v1.event_pb2 import Event
 from roboco_common import tracing
@@ -48,6 +51,11 @@ async def relay(db: Database, bus: Bus, topic: str, loop: Loop) -> None:
                     timer.cancel()
         finally:
             connection.terminate()
+
+
+async def hold_relays(connection: "asyncpg.Connection[asyncpg.Record]", schemas: Sequence[str]) -> None:
+    """Takes the turn of these schemas' relays, so that nothing is published until the connection unlocks."""
+    await connection.execute("SELECT pg_advisory_lock(hashtext(name), 0) FROM unnest($1::text[]) AS name", schemas)
 
 
 async def _publish_traced(bus: Bus, topic: str, records: list[Record]) -> None:

@@ -6,8 +6,8 @@ import tarfile
 
 import pytest
 
-from roboco_bootstrap.backup import restore
 from roboco_bootstrap.migrate import migrate
+from roboco_bootstrap.restore import restore
 from roboco_common.errors import SetupError
 from roboco_common.home import Home
 from tests.support.running import Roboco
@@ -35,9 +35,7 @@ async def test_a_restored_company_finishes_its_open_tasks(original, tmp_path):
     await roboco.run("restore", original.backup)
 
     async with roboco.up("--no-agents"):
-        team = Team()
-        team.company = roboco
-        await team._gather()
+        team = await Team.joining(roboco, tmp_path)
         workspace = await team.workspace(original.begun, roboco.holder_of(original.dev_token))
         assert workspace.is_relative_to(roboco.home.path)
         assert (workspace / "uncommitted.py").read_text() == "STILL = 'typing'\n"

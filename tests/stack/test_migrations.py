@@ -7,8 +7,8 @@ import pytest
 from alembic import command
 
 from roboco_bootstrap import revise, schemas
-from roboco_bootstrap.backup import restore
 from roboco_bootstrap.migrate import migrate
+from roboco_bootstrap.restore import restore
 from roboco_bootstrap.schemas import PACKAGES, connected, revisions_in, revisions_of
 from roboco_common.errors import SetupError
 from roboco_common.home import Home

@@ -93,7 +93,7 @@ async def test_a_taken_port_is_named_with_its_setting(tmp_path, setting):
     ("settings", "arguments", "cause"),
     [
         ({"max_runing_agents": 2}, [], "max_running_agents"),
-        ({"database_url": "localhost/roboco"}, [], "database_url"),
+        ({"database_url": "postgres://me:secret@localhost"}, [], "/DATABASE"),
         ({}, ["--spawn", "be-dev1"], "be-dev-1"),
         ({}, ["--skip-db"], "--db-only"),
     ],

@@ -52,10 +52,15 @@ class Team:
 
     @classmethod
     async def create(cls, company, folder, **project):
+        team = await cls.joining(company, folder)
+        team.repo = await team.add_project("sample", **project)
+        return team
+
+    @classmethod
+    async def joining(cls, company, folder):
         team = cls()
         team.company, team.folder = company, folder
         await team._gather()
-        team.repo = await team.add_project("sample", **project)
         return team
 
     async def restart(self):
@@ -100,7 +105,7 @@ class Team:
     async def status(self, task_id):
         return status_label((await self.get(task_id)).status)
 
-    async def until(self, task_id, condition):
+    async def until(self, task_id, condition, seconds=60):
         """Waits for a status, or for a function of the task to be true, and returns the task."""
 
         async def reached():
@@ -111,7 +116,7 @@ class Team:
                 else None
             )
 
-        return await eventually(reached)
+        return await eventually(reached, seconds)
 
     async def actions(self, task_id):
         entries = (await self.ceo.ListTaskHistory(task_id=task_id, page_size=200)).entries

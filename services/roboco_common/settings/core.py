@@ -1,8 +1,9 @@
 """Settings of the stack itself: where it stores, listens and sandboxes."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
 from roboco_common.company import Snake
 
@@ -33,3 +34,15 @@ class CoreSettings(BaseModel):
     sandbox: Annotated[Literal["bubblewrap", "none"], Snake] = Field(
         "bubblewrap", description="`none` runs the code that agents write with all of your rights."
     )
+
+    @field_validator("database_url")
+    @classmethod
+    def _names_a_database(cls, url: str | None) -> str | None:
+        """Takes the schemes that hosts and SQLAlchemy write too."""
+        if not url:
+            return None
+        if not (match := re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?(://[^/?#]*/[^/?#]+(?:\?.*)?)", url, re.I)):
+            raise ValueError(
+                "write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE, with any / ? # percent-encoded"
+            )
+        return f"postgresql{match[1]}"
