@@ -18,4 +18,4 @@ RUN --mount=type=bind,target=/source,rw \
 
 USER roboco
 WORKDIR /home/roboco
-RUN python -m roboco_bootstrap.container install && rm -rf .m2 .cache/rattler
+RUN python -m roboco_bootstrap.container install && rm -rf .cache/rattler

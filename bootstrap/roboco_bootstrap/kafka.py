@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ POM = f"""<project>
   </dependencies>
 </project>
 """
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 SINGLE_NODE = {
     "process.roles": "broker,controller",
     "node.id": "1",
@@ -169,7 +171,8 @@ async def _java() -> Path:
 async def _jars(java: Path) -> Path:
     async def resolve(folder: Path, lock: int) -> None:
         (folder / "pom.xml").write_text(POM)
-        goal = ["dependency:copy-dependencies", "-DoutputDirectory=lib", "-DincludeScope=runtime"]
+        repository = folder / "repository"
+        goal = [COPY_JARS, "-DoutputDirectory=lib", "-DincludeScope=runtime", f"-Dmaven.repo.local={repository}"]
         await run(
             [await program("mvn"), "--batch-mode", "--quiet", "--file", folder / "pom.xml", *goal],
             log=folder / "install.log",
@@ -177,5 +180,6 @@ async def _jars(java: Path) -> Path:
             holding=[lock],
             failure="Could not download Kafka from Maven Central. Check the network and the disk, then try again.",
         )
+        shutil.rmtree(repository)
 
     return await cached(f"kafka-{VERSION}", resolve) / "lib"

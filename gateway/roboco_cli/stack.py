@@ -36,12 +36,15 @@ async def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSO
 
 async def backup(file: Annotated[Path, typer.Argument(help="The file to write, such as roboco.tar.gz.")]) -> None:
     """Save the database, unmerged work, keys and settings to one file. The company may be running."""
-    from roboco_bootstrap.backup import back_up
+    from rich.filesize import decimal
 
-    await back_up(Home.locate(), file.expanduser().absolute())
-    print(
-        f"Backed up to {file} ({file.expanduser().stat().st_size / 1e6:.1f} MB). It holds keys: keep it private."
-    )
+    from roboco_bootstrap.backup import back_up
+    from roboco_cli.output import progress
+
+    file = file.expanduser().absolute()
+    with progress("Backing up"):
+        await back_up(Home.locate(), file)
+    print(f"Backed up to {file} ({decimal(file.stat().st_size)}). It holds keys: keep it private.")
 
 
 async def restore(file: Annotated[Path, typer.Argument(help="A file that `roboco backup` wrote.")]) -> None:
