@@ -10,7 +10,7 @@ from roboco_common.errors import SetupError
 from roboco_common.sandbox import Sandbox
 from roboco_orchestrator import holds
 from roboco_orchestrator.blueprints import overrides
-from roboco_orchestrator.claude.command import Credential, find_binary
+from roboco_orchestrator.claude.command import Credential
 from roboco_orchestrator.claude.driver import ClaudeCode
 from roboco_orchestrator.ladder import HOW_TO_LOG_IN
 from roboco_orchestrator.office import Office
@@ -49,11 +49,12 @@ class Machine:
 
     async def _working_runner(self) -> Runner:
         process, settings = self._office.process, self._office.settings
-        find_binary(settings.claude_binary)
         bwrap = None if settings.sandbox == "none" else await process.program("bwrap")
         sandbox = Sandbox(bwrap, process.home, self._environ)
         await sandbox.check()
-        return ClaudeCode(sandbox, settings, process.clock, self._environ)
+        runner = ClaudeCode(sandbox, settings, process.clock, self._environ)
+        await runner.binary()
+        return runner
 
     async def hold_for_the_disk(self, tx: Transaction, is_held: bool) -> None:
         home, least = self._office.process.home.path, self._office.settings.min_free_disk_mb

@@ -1,7 +1,6 @@
 """Each behaviour of the real Claude Code binary that the driver relies on. The model is scripted."""
 
 import asyncio
-import socket
 import uuid
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -11,6 +10,7 @@ import psutil
 import pytest
 from mcp.server import MCPServer
 
+from roboco_bootstrap.children import reserved_port
 from roboco_bootstrap.programs import program
 from roboco_bootstrap.scripted.messages import (
     BAD_KEY,
@@ -115,10 +115,9 @@ async def until(condition):
 
 @pytest.fixture
 async def toolless(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    async with ScriptedModel(lambda request: Reply()).serving() as model:
-        yield Bench(tmp_path, await program("bwrap"), model, Gateway(port))
+    with reserved_port() as port:
+        async with ScriptedModel(lambda request: Reply()).serving() as model:
+            yield Bench(tmp_path, await program("bwrap"), model, Gateway(port))
 
 
 @pytest.fixture
@@ -176,6 +175,42 @@ async def test_the_shell_finds_no_credential_and_cannot_speak_for_claude_code(cl
     for secret in (DUMMY_KEY, TOKEN, "hunter2"):
         assert secret not in last.text
         assert secret.encode() not in on_disk
+
+
+async def test_the_shell_cannot_open_claude_code_s_memory(claude):
+    search = "echo needle > hay.txt; find . -name 'hay*'; grep -r needle ."
+
+    await claude.start(bash("cat /proc/$PPID/comm; : < /proc/$PPID/mem"), bash(search))
+
+    opened, searched = claude.model.requests[-1].results
+    assert "claude\n" in opened.text
+    assert "mem: Permission denied" in opened.text
+    # Claude Code serves these two by starting its own binary again.
+    assert "hay.txt:needle" in searched.text
+    assert not searched.is_error
+
+
+async def test_files_are_written_and_edited_without_a_question_under_the_default_home(claude):
+    checkout = claude.home.parent / ".local/share/roboco/a checkout"
+    checkout.mkdir(parents=True)
+    paths = [checkout / name for name in ("app.py", ".github/workflows/ci.yml", ".gitignore")]
+    writes = [Reply(tool="Write", arguments={"file_path": str(path), "content": "one"}) for path in paths]
+    edit = Reply(tool="Edit", arguments={"file_path": str(paths[0]), "old_string": "one", "new_string": "two"})
+
+    await claude.start(*writes, edit, bash("mkdir -p a/b && cd a && rm -rf b"), cwd=checkout, writable=[checkout])
+
+    assert [result.text for result in claude.model.requests[-1].results if result.is_error] == []
+    assert [path.read_text() for path in paths] == ["two", "one", "one"]
+
+
+async def test_a_proxy_is_not_asked_for_this_machine_s_own_servers(claude):
+    with reserved_port() as nobody_listens:
+        claude.environ |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{nobody_listens}")
+        run = claude.start(roboco("ping"))
+        await until(lambda: run.done() or claude.recorder.notes())
+        claude.recorder.stop.set()
+
+        assert (await run).ending == Ending.FINISHED
 
 
 async def test_a_run_that_may_not_go_on_makes_no_further_model_call(claude):

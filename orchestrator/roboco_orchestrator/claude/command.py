@@ -3,11 +3,15 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
-from shutil import which
+from shutil import copyfile, which
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 from roboco_common.errors import SetupError
+from roboco_common.home import cache_folder
 from roboco_common.settings.runtime import RuntimeSettings
 from roboco_orchestrator.runner import Launch
 
@@ -18,8 +22,10 @@ CREDENTIALS = {
     "ANTHROPIC_API_KEY": "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
     "CLAUDE_CODE_OAUTH_TOKEN": "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
 }
+EXTRA_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
 PASSED_ON = (
     "ANTHROPIC_BASE_URL",
+    EXTRA_CERTIFICATES,
     "ANTHROPIC_DEFAULT_OPUS_MODEL",
     "ANTHROPIC_DEFAULT_SONNET_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
@@ -74,6 +80,29 @@ def find_binary(chosen: str | None) -> Path:
     raise SetupError("claude-agent-sdk has no Claude Code for this platform. Install it and set claude_binary.")
 
 
+def sealed(binary: Path) -> Path:
+    """A cached copy that can be run and not read.
+
+    Linux lets no other process into the memory of such a program. The credential is in Claude Code's memory,
+    and the agent's shell runs as the same user.
+    """
+    with binary.open("rb") as file:
+        start = file.read(1 << 20)
+    # A script cannot be run without reading it.
+    if not start.startswith(b"\x7fELF"):
+        return binary
+    copy = cache_folder().resolve() / f"claude-{binary.stat().st_size}-{sha256(start).hexdigest()[:12]}" / "claude"
+    if not copy.exists():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=copy.parent) as drafts:
+            draft = copyfile(binary, Path(drafts, "claude"))
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.chmod(0o100)
+            draft.replace(copy)
+    return copy
+
+
 def arguments(launch: Launch) -> list[str]:
     return [
         *("-p", "--input-format", "stream-json", "--output-format", "stream-json"),
@@ -86,8 +115,15 @@ def arguments(launch: Launch) -> list[str]:
 
 
 def environment(launch: Launch, settings: RuntimeSettings, environ: Mapping[str, str]) -> dict[str, str]:
+    # Claude Code would send even loopback requests, and the run's token with them, to a proxy.
+    direct = (
+        environ.get("NO_PROXY") or environ.get("no_proxy"),
+        "localhost,127.0.0.1",
+        urlsplit(launch.mcp_url).hostname,
+    )
     return {
         **launch.environment,
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(filter(None, direct))),
         **{name: value for name in PASSED_ON if (value := environ.get(name, "").strip())},
         **SWITCHES,
         "CLAUDE_CONFIG_DIR": str(launch.home / ".claude"),

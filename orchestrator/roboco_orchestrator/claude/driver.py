@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from roboco_common.clock import Clock
+from roboco_common.errors import SetupError
 from roboco_common.sandbox import Sandbox
 from roboco_common.settings.runtime import RuntimeSettings
 from roboco_orchestrator.claude import command
@@ -19,28 +21,38 @@ GATES = {name: [{"hookCallbackIds": [name], "timeout": 7 * 24 * 3600}] for name 
 
 
 class ClaudeCode:
-    def __init__(self, sandbox: Sandbox, settings: RuntimeSettings, clock: Clock, environ: Mapping[str, str]):
-        self.sandbox = sandbox
-        self.settings = settings
-        self.clock = clock
-        self.environ = environ
-        self.credential = Credential.find(environ)
+    def __init__(
+        self, sandbox: Sandbox, settings: RuntimeSettings, clock: Clock, environ: Mapping[str, str]
+    ) -> None:
+        self._sandbox = sandbox
+        self._settings = settings
+        self._clock = clock
+        self._environ = environ
+
+    async def binary(self) -> Path:
+        """Raises SetupError if there is none that can be used."""
+        found = command.find_binary(self._settings.claude_binary)
+        try:
+            return await asyncio.to_thread(command.sealed, found)
+        except OSError as error:
+            raise SetupError(f"Claude Code could not be copied into the cache folder: {error}") from None
 
     async def run(self, launch: Launch, supervisor: Supervisor) -> Exit:
-        if self.credential is None:
+        if (credential := Credential.find(self._environ)) is None:
             return Exit(Ending.NO_LOGIN, "No model credential is set.")
-        binary = command.find_binary(self.settings.claude_binary)
-        argv = self.sandbox.wrap(
+        binary = await self.binary()
+        certificates = Path(self._environ.get(command.EXTRA_CERTIFICATES, "").strip())
+        argv = self._sandbox.wrap(
             [binary, *command.arguments(launch)],
             cwd=launch.cwd,
             writable=[launch.home, *launch.writable],
-            readable=[binary, *launch.readable],
+            readable=[binary, *launch.readable, *([certificates.absolute()] if certificates.is_file() else [])],
         )
-        variables = self.sandbox.environment(launch.home) | command.environment(
-            launch, self.settings, self.environ
+        variables = self._sandbox.environment(launch.home) | command.environment(
+            launch, self._settings, self._environ
         )
-        conversation = Conversation(launch, supervisor, self.settings, self.clock)
-        async with Process.start(argv, launch.cwd, variables, self.credential, conversation.heard) as process:
+        conversation = Conversation(launch, supervisor, self._settings, self._clock)
+        async with Process.start(argv, launch.cwd, variables, credential, conversation.heard) as process:
             return await conversation.hold(process)
 
 
