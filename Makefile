@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo up stack test test-live lint proto docs migration lock setup
+.PHONY: demo up stack test test-live lint proto docs migration fixture lock setup
 
 demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 	@$(BIN)/roboco demo
@@ -38,6 +38,9 @@ docs: $(READY)  ## Regenerate the parts of the docs that come from the code, and
 
 migration: $(READY)  ## make migration SERVICE=task MESSAGE="add deadlines"
 	$(BIN)/python -m roboco_bootstrap.revise "$(SERVICE)" "$(MESSAGE)"
+
+fixture: $(READY)  ## Before a release: keep a backup of this version, for later versions to open
+	$(BIN)/python -m tests.support.backups
 
 lock: $(READY)  ## Pin the dependencies of pyproject.toml
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -38,6 +38,8 @@ SINGLE_NODE = {
     "offsets.topic.replication.factor": "1",
     "offsets.topic.num.partitions": "1",
     "group.initial.rebalance.delay.ms": "0",
+    # An event leaves its outbox once Kafka has it, and no second node would make up for a power cut.
+    "log.flush.interval.messages": "1",
     "log.cleaner.dedupe.buffer.size": "8388608",
 }
 JVM = (

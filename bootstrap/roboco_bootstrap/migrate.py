@@ -31,6 +31,8 @@ async def migrate(admin_url: str, home: Home, *, may_change: bool = True) -> Non
         found = await revisions_in(admin)
         refuse_newer(found, "The database")
         restoring = may_change and restore.begin_loading(home, database_is_empty=not found)
+        if not restore.is_waiting(home):
+            _refuse_mismatch(home, database_is_empty=not found)
         write_credentials(admin_url, home)
         for schema in PACKAGES:
             await provide(admin, schema, home.database_url(schema))
@@ -54,6 +56,20 @@ async def migrate(admin_url: str, home: Home, *, may_change: bool = True) -> Non
                 await upgrade(schema, home.database_url(schema))
             except SetupError as error:
                 raise SetupError(f"{error}{way_back}") from None
+
+
+def _refuse_mismatch(home: Home, database_is_empty: bool) -> None:
+    """A home's keys and branches belong to one database. With another, two tasks could share a branch."""
+    if database_is_empty and home.ceo_token_file.exists():
+        raise SetupError(
+            f"{home.path} holds a company, but the database is empty. Nothing was changed. Use the database "
+            "that the company had, or move it by restoring a backup into an empty home."
+        )
+    if not database_is_empty and not home.signing_key_file.exists():
+        raise SetupError(
+            f"The database holds a company, but {home.path} lacks its keys. Nothing was changed. Set ROBOCO_HOME "
+            "to that company's home, or use an empty database (in the full stack: `docker compose down --volumes`)."
+        )
 
 
 async def provide(admin: Connection, schema: str, url: str) -> None:

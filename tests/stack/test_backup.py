@@ -10,24 +10,14 @@ from roboco_bootstrap.migrate import migrate
 from roboco_bootstrap.restore import restore
 from roboco_common.errors import SetupError
 from roboco_common.home import Home
+from tests.support.backups import backed_up_company
 from tests.support.running import Roboco
-from tests.support.team import Team, commit, git
+from tests.support.team import Team, git
 
 
 @pytest.fixture(scope="module")
 async def original(tmp_path_factory):
-    """A company that was backed up while it ran, with one task in review and one in mid-edit."""
-    folder = tmp_path_factory.mktemp("original")
-    async with Roboco(folder).up("--no-agents") as roboco:
-        team = await Team.create(roboco, folder)
-        roboco.reviewed = await team.task_in("awaiting_qa", files={"reviewed.py": "DONE = True\n"})
-        roboco.begun = await team.task_in("in_progress", "Add a farewell")
-        workspace = await team.workspace(roboco.begun, team.dev)
-        await commit(workspace, {"committed.py": "HALF = True\n"})
-        (workspace / "uncommitted.py").write_text("STILL = 'typing'\n")
-        roboco.backup, roboco.repo, roboco.dev_token = folder / "company backup.tar.gz", team.repo, team.dev.token
-        await roboco.run("backup", roboco.backup)
-    return roboco
+    return await backed_up_company(tmp_path_factory.mktemp("original"))
 
 
 async def test_a_restored_company_finishes_its_open_tasks(original, tmp_path):

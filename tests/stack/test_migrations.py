@@ -12,6 +12,8 @@ from roboco_bootstrap.restore import restore
 from roboco_bootstrap.schemas import PACKAGES, connected, revisions_in, revisions_of
 from roboco_common.errors import SetupError
 from roboco_common.home import Home
+from tests.support.backups import KEPT
+from tests.support.team import git
 
 
 @pytest.fixture
@@ -101,3 +103,26 @@ async def test_a_failed_migration_changes_nothing_and_names_the_backup(tmp_path,
     assert await ask(url, "SELECT count(*) FROM journal.outbox") == 0
     async with connected(url) as admin:
         assert await revisions_in(admin) == before
+
+
+@pytest.mark.parametrize("kept", sorted(KEPT.iterdir()), ids=lambda path: path.name)
+async def test_a_backup_that_an_earlier_version_wrote_can_be_opened(tmp_path, new_database, kept):
+    await restore(home := Home(tmp_path), kept)
+    await migrate(url := await new_database(), home)
+
+    assert await ask(url, "SELECT count(*) FROM task.tasks") == 2
+    mirror = home.path / "projects" / "sample" / "mirror.git"
+    assert await git(mirror, "show", "roboco/task-1:reviewed.py") == "DONE = True"
+
+
+async def test_a_home_and_a_database_that_do_not_belong_together_are_refused(tmp_path, new_database):
+    home, url = Home(tmp_path / "home"), await new_database()
+    await migrate(url, home)
+    home.ceo_token_file.write_text("The company has been started.")
+
+    with pytest.raises(SetupError, match="lacks its keys"):
+        await migrate(url, Home(tmp_path / "another"))
+    with pytest.raises(SetupError, match="the database is empty"):
+        await migrate(await new_database(), home)
+
+    assert await ask(home.database_url("task"), "SELECT count(*) FROM tasks") == 0

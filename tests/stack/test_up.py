@@ -10,6 +10,8 @@ import pytest
 
 from roboco_bootstrap.children import reserved_port, run
 from roboco_bootstrap.programs import program
+from roboco_bootstrap.scripted.messages import Reply
+from roboco_bootstrap.scripted.server import ScriptedModel
 from tests.support.company import eventually
 from tests.support.running import Roboco, alive, family
 
@@ -77,6 +79,18 @@ async def test_a_kill_leaves_no_process_and_the_next_start_carries_on(roboco):
     async with roboco.up("--skip-db", command=["roboco-bootstrap"]):
         assert "fe-qa" in await tokens_of(roboco)
         await eventually(lambda: not alive(processes))
+
+
+async def test_bootstrap_starts_the_agents_that_it_is_given(tmp_path):
+    async with ScriptedModel(lambda _: Reply("There is nothing to do.")).serving() as model:
+        roboco = Roboco(tmp_path, model.environment, run_schedules=False, min_free_disk_mb=1)
+        async with roboco.up("--spawn", "Main-PM", "be-pm", command=["roboco-bootstrap"]):
+
+            async def both_have_run():
+                runs = (await roboco.ceo.ListRuns()).runs
+                return {run.agent for run in runs if run.model_calls} == {"main-pm", "be-pm"}
+
+            await eventually(both_have_run)
 
 
 @pytest.mark.parametrize("setting", ["http_port", "grpc_port"])
