@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo up stack test test-live lint proto docs migration fixture lock setup
+.PHONY: demo up stack test test-live chaos lint proto docs migration fixture lock setup
 
 demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 	@$(BIN)/roboco demo
@@ -19,6 +19,9 @@ test: lint  ## Everything that CI runs
 
 test-live: $(READY)  ## One agent on a real model, for up to $5. Needs ROBOCO_LIVE_API_KEY
 	$(BIN)/pytest -q -s --timeout 1200 tests/live/real_model.py
+
+chaos: $(READY)  ## 100 tasks under 200 faults, on each bus. Takes BUS, CHAOS_SEED, CHAOS_TASKS and CHAOS_FAULTS
+	$(BIN)/pytest -q -s tests/chaos/full.py $(if $(BUS),-k $(BUS))
 
 lint: $(READY)
 	$(BIN)/ruff check .
