@@ -28,15 +28,16 @@ class Graph:
 
 
 def lay_out(tasks: Sequence[Task]) -> Graph | None:
-    """None if no task depends on another of them. The task service refuses cycles."""
+    """Leaves out the tasks that no dependency touches. The task service refuses cycles."""
     by_id = {task.id: task for task in tasks}
     needs = {task.id: [d.task_id for d in task.dependencies if d.task_id in by_id] for task in tasks}
-    if not any(needs.values()):
+    needs = {name: needed for name, needed in needs.items() if needed}
+    if not needs:
         return None
     nodes: dict[str, Node] = {}
     rows: Counter[int] = Counter()
     for name in TopologicalSorter(needs).static_order():
-        x = max((nodes[need].x + WIDTH + GAP_X for need in needs[name]), default=1)
+        x = max((nodes[need].x + WIDTH + GAP_X for need in needs.get(name, ())), default=1)
         nodes[name] = Node(by_id[name], x, 1 + rows[x] * (HEIGHT + GAP_Y))
         rows[x] += 1
     edges = [_edge(nodes[need], nodes[name]) for name in needs for need in needs[name]]

@@ -1,5 +1,6 @@
 """The templates, and the filters that turn the services' values into words."""
 
+import json
 import re
 from datetime import datetime
 from typing import Any
@@ -19,6 +20,48 @@ from roboco_gateway import prose, stages
 
 _CAPITALS = re.compile(r"\b(qa|pm|pr|ceo|ux|ui|p\d)\b")
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
+_DEEDS = {
+    "create": "filed it",
+    "activate": "activated it",
+    "assign": "assigned it",
+    "claim": "claimed it",
+    "unclaim": "gave it back",
+    "checkout": "checked it out",
+    "plan": "planned it",
+    "start": "started",
+    "progress": "reported progress",
+    "handoff": "wrote the handoff",
+    "update": "edited it",
+    "pause": "paused it",
+    "resume": "resumed it",
+    "submit_verification": "asked for the checks",
+    "submit_qa": "submitted it",
+    "submit_up": "submitted it",
+    "checks_pass": "ran the checks",
+    "checks_fail": "saw the checks fail",
+    "qa_pass": "passed it",
+    "pr_pass": "passed it",
+    "qa_fail": "rejected it",
+    "pr_fail": "rejected it",
+    "submit_docs": "documented it",
+    "void_verdict": "voided the verdict",
+    "complete": "approved it",
+    "approve": "approved it",
+    "request_changes": "asked for changes",
+    "reject": "asked for changes",
+    "land": "merged it",
+    "bounce": "could not merge it",
+    "block": "blocked it",
+    "escalate": "escalated it",
+    "unblock": "unblocked it",
+    "quarantine": "quarantined it",
+    "release": "released it",
+    "cancel": "cancelled it",
+    "child_created": "added a child",
+    "child_ended": "ended a child",
+    "overdue": "found it overdue",
+    "revert": "reverted it",
+}
 
 
 def label(message: Message, field: str) -> str:
@@ -28,8 +71,21 @@ def label(message: Message, field: str) -> str:
 
 def words(name: str) -> str:
     """awaiting_qa as "Awaiting QA"."""
-    text = _CAPITALS.sub(lambda found: found[0].upper(), name.replace("_", " "))
+    text = _CAPITALS.sub(lambda found: found[0].upper(), name.replace("ux_ui", "ux/ui").replace("_", " "))
     return text[:1].upper() + text[1:]
+
+
+def deed(action: str) -> str:
+    """An action of a task's history, to follow its actor's name."""
+    return _DEEDS.get(action, action.replace("_", " "))
+
+
+def arguments(call: str) -> str:
+    """A tool call's JSON, with its text as it reads. A call that was cut short stays as it is."""
+    try:
+        return "\n".join(f"{name}: {value}" for name, value in json.loads(call).items()).encode(errors="replace").decode()
+    except (ValueError, AttributeError, RecursionError):
+        return call
 
 
 def takes(method: str, field: str) -> bool:
@@ -85,7 +141,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FILTERS: tuple[Any, ...] = (label, words, money, duration, plural, when, clip)
+_FILTERS: tuple[Any, ...] = (label, words, deed, arguments, money, duration, plural, when, clip)
 _PROSE: tuple[Any, ...] = (prose.markdown, prose.linked, prose.web_link, prose.first_line)
 _templates.filters |= {function.__name__: function for function in _FILTERS + _PROSE}
 _templates.globals |= {

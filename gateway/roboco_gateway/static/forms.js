@@ -9,6 +9,7 @@ import { refresh, visit } from "./navigation.js";
 import { call } from "./session.js";
 
 const requestIds = new WeakMap();
+const touched = new WeakSet();
 
 function valueOf(field) {
   if (field.type === "checkbox" && !("member" in field.dataset)) return field.checked;
@@ -18,18 +19,13 @@ function valueOf(field) {
   return field.value;
 }
 
-function isUntouched(field) {
-  if (field.type === "checkbox") return field.checked === field.defaultChecked;
-  return field.options ? field.selectedOptions[0].defaultSelected : field.value === field.defaultValue;
-}
-
 // A form with data-changes sends only what was edited, so that it undoes nobody else's edit.
 function argumentsOf(form, button) {
   const data = {};
   const paths = [];
   for (const field of form.querySelectorAll("[name]")) {
     const edits = "changes" in form.dataset && field.type !== "hidden";
-    if (field.matches("button") ? field !== button : edits && isUntouched(field)) continue;
+    if (field.matches("button") ? field !== button : edits && !touched.has(field)) continue;
     if ("member" in field.dataset && !field.checked) continue;
     const [name, owner] = field.name.split(".").reverse();
     const holder = owner ? (data[owner] ??= {}) : data;
@@ -82,6 +78,7 @@ async function submit(form, button) {
   requestIds.delete(form);
   delete form.dataset.edited;
   form.reset();
+  for (const field of form.elements) touched.delete(field);
   form.querySelector(".refusal")?.replaceChildren();
   form.closest("dialog")?.close();
   const problems = [warn ? answer[warn] : []].flat().filter(Boolean);
@@ -101,10 +98,10 @@ addEventListener("submit", (event) => {
   else filter(event.target);
 });
 
-addEventListener("input", ({ target: { form } }) => {
-  if (!form) return;
-  form.dataset.edited = "";
-  requestIds.delete(form);
+addEventListener("input", ({ target }) => {
+  touched.add(target);
+  target.form.dataset.edited = "";
+  requestIds.delete(target.form);
 });
 
 addEventListener("change", ({ target }) => target.matches(".filters select") && filter(target.form));

@@ -35,7 +35,8 @@ function morphChildren(parent, fresh) {
     const index = unmatched.findIndex((node) => isAlike(node, wanted));
     return [index < 0 ? null : unmatched.splice(index, 1)[0], wanted];
   });
-  for (const node of unmatched) node.remove();
+  // An open dialog outlives its task's moving on, so that its text can still be copied.
+  for (const node of unmatched) if (!node.contains(document.querySelector("dialog[open]"))) node.remove();
   let next = parent.firstChild;
   for (const [node, wanted] of pairs) {
     // Moving an element would take its focus away, so the text around it gives way instead.

@@ -49,9 +49,10 @@ export async function refresh() {
   const mine = ++newest;
   const loaded = await load(location.href).catch(() => null);
   if (!loaded || mine !== newest) return;
-  // An outage must not take away what is being typed. The banner tells of it, and the next try follows.
-  if (loaded.page.querySelector("[data-refused]") && document.querySelector("form[data-edited]")) {
-    return root.classList.add("offline");
+  // An outage must not take away what is being typed. Only its banner is shown, and the next try follows.
+  if (loaded.page.querySelector("[data-refused], [data-outage]") && document.querySelector("[data-rpc][data-edited]")) {
+    const banners = loaded.page.getElementById("banners");
+    return banners ? morph(document.getElementById("banners"), banners) : root.classList.add("offline");
   }
   document.title = loaded.page.title;
   keepingEnd(() => morph(document.body, loaded.page.body));
