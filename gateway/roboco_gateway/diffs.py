@@ -6,13 +6,13 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from markupsafe import Markup, escape
-from pygments import highlight
+from pygments import format as format_tokens
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 
 # Highlighting is slow, and slowest on minified or generated text, which nobody reads.
-LONGEST_HIGHLIGHTED_LINE, MOST_HIGHLIGHTED_LINES = 400, 2000
+LONGEST_HIGHLIGHTED_LINE, MOST_HIGHLIGHTED = 400, 60_000
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
@@ -45,12 +45,15 @@ class File:
         marked = [escape(text) for text in texts]
         code = [
             index
-            for index, line in enumerate(self.lines[:MOST_HIGHLIGHTED_LINES])
+            for index, line in enumerate(self.lines)
             if line.kind != "hunk" and len(line.text) <= LONGEST_HIGHLIGHTED_LINE
         ]
-        if lexer := _lexer_for(PurePosixPath(self.path).name):
-            source = "".join(f"{texts[index]}\n" for index in code)
-            for index, html in zip(code, highlight(source, lexer, _FORMATTER).split("\n"), strict=False):
+        source = "".join(f"{texts[index]}\n" for index in code)
+        lexer = _lexer_for(PurePosixPath(self.path).name)
+        tokens = list(lexer.get_tokens(source)) if lexer and len(source) <= MOST_HIGHLIGHTED else []
+        # Some lexers drop or change text, and the file's author chooses the lexer by the file's name.
+        if "".join(text for _, text in tokens) == source:
+            for index, html in zip(code, format_tokens(tokens, _FORMATTER).split("\n"), strict=False):
                 marked[index] = Markup(html)
         return list(zip(self.lines, marked, strict=True))
 

@@ -83,7 +83,11 @@ def deed(action: str) -> str:
 def arguments(call: str) -> str:
     """A tool call's JSON, with its text as it reads. A call that was cut short stays as it is."""
     try:
-        return "\n".join(f"{name}: {value}" for name, value in json.loads(call).items()).encode(errors="replace").decode()
+        return (
+            "\n".join(f"{name}: {value}" for name, value in json.loads(call).items())
+            .encode(errors="replace")
+            .decode()
+        )
     except (ValueError, AttributeError, RecursionError):
         return call
 

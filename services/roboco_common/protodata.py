@@ -102,7 +102,7 @@ def from_data(kind: type[M], data: Any) -> M:
     """The inverse of `to_data`. An unknown name or a value of the wrong type is refused."""
     try:
         return ParseDict(_proto_json(kind.DESCRIPTOR, data), kind())
-    except ParseError as error:
+    except (ParseError, OverflowError) as error:
         raise Invalid("INVALID_ARGUMENT", str(error)[:300]) from None
 
 
@@ -128,5 +128,6 @@ def _proto_value(field: Any, value: Any) -> Any:
     if field.message_type.name == "FieldMask":
         # Its JSON form is one string of camelCase paths.
         paths = _proto_json(field.message_type, value).get("paths", [])
+        paths = paths if isinstance(paths, list) else [paths]
         return re.sub(r"_([a-z])", lambda found: found[1].upper(), ",".join(map(str, paths)))
     return value if field.message_type.name == "Timestamp" else _proto_json(field.message_type, value)

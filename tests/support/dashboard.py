@@ -37,7 +37,7 @@ class Html(HTMLParser):
     def __init__(self, source):
         super().__init__()
         self.elements, self.text = [], ""
-        self.feed(source)
+        self.feed(str(source))
         self.close()
 
     def handle_starttag(self, tag, attrs):
