@@ -123,6 +123,8 @@ def _proto_json(descriptor: Any, data: Any) -> dict[str, Any]:
 def _proto_value(field: Any, value: Any) -> Any:
     if field.enum_type is not None:
         return enum_number(field.enum_type, str(value))
+    if isinstance(value, bool) and field.type != field.TYPE_BOOL:
+        raise Invalid("INVALID_ARGUMENT", f"{field.name} cannot be true or false.")
     if field.message_type is None or is_map(field):
         return value
     if field.message_type.name == "FieldMask":
