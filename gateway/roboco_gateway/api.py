@@ -11,7 +11,6 @@ from google.protobuf.message_factory import GetMessageClass
 
 from roboco_common.errors import Invalid, NotFound, did_you_mean
 from roboco_common.protodata import from_data, to_data
-from roboco_gateway.live import event_stream
 from roboco_gateway.openapi import OFFERED, document, is_read
 from roboco_gateway.visit import Visiting
 
@@ -35,7 +34,7 @@ async def call(visit: Visiting, name: str) -> Response:
     else:
         raise Invalid("NEEDS_POST", f"{name} may change something. Send it with POST and a JSON body.")
     if method.server_streaming:
-        return await event_stream(_as_json(visit.services.stream(request)))
+        return await visit.streams.respond(_as_json(visit.services.stream(request)))
     return JSONResponse(to_data(await visit.services.call(request), defaults=True))
 
 

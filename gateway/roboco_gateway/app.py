@@ -12,6 +12,7 @@ from roboco_common.errors import Invalid, NotFound, Refused
 from roboco_common.process import Process
 from roboco_gateway import api, login
 from roboco_gateway.guard import Guard
+from roboco_gateway.live import Streams
 from roboco_gateway.pages import audit, board, channels, company, costs, inbox, journals, projects, reference, task
 from roboco_gateway.services import Services
 from roboco_gateway.visit import Visit
@@ -27,6 +28,8 @@ def create_app(process: Process) -> ASGIApp:
     )
     app.state.process = process
     app.state.services = Services(process)
+    app.state.streams = Streams()
+    process.on_stop.callback(app.state.streams.end_all)
     for module in ROUTED:
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

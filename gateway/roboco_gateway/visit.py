@@ -14,6 +14,7 @@ from roboco.orchestrator.v1.orchestrator_pb2 import GetStatusRequest
 from roboco_common.errors import Internal, Invalid, Refused, Unauthenticated, Unavailable
 from roboco_common.process import Process
 from roboco_common.protodata import M, from_data
+from roboco_gateway.live import Streams, refusal_data
 from roboco_gateway.rendering import render
 from roboco_gateway.services import Services, method_of
 
@@ -33,15 +34,12 @@ HTTP_STATUS = {
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def refusal_data(refusal: Refused) -> dict[str, Any]:
-    return {"reason": refusal.reason, "guidance": refusal.guidance, "missing": refusal.missing}
-
-
 class Visit:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.process: Process = request.app.state.process
         self.services: Services = request.app.state.services
+        self.streams: Streams = request.app.state.streams
         self.query = {name: value for name, typed in request.query_params.items() if (value := typed.strip())}
         # What the page's banner says.
         self.outages: set[str] = set()

@@ -48,8 +48,9 @@ async def health_of(clients: Clients, services: Iterable[str]) -> list[ServiceHe
     """A service that does not answer is listed as not healthy."""
 
     async def ask(service: str) -> ServiceHealth:
+        request = GetServiceHealthRequest(service=service)
         try:
-            response = await clients(AdminServiceStub).GetServiceHealth(GetServiceHealthRequest(service=service))
+            response = await clients(AdminServiceStub).GetServiceHealth(request, timeout=PROBE_SECONDS * 2)
         except Unavailable as error:
             return ServiceHealth(service=service, problem=error.guidance)
         return response.services[0]

@@ -142,6 +142,18 @@ async def test_events_arrive_as_they_happen_and_end_with_the_token(team, connect
     assert json.loads(last[0].removeprefix("data: "))["reason"] == "EXPIRED_TOKEN"
 
 
+async def test_stopping_ends_an_open_stream_cleanly(company, connect, caplog):
+    http = await connect(company)
+
+    async with http.stream("GET", "/api/v1/WatchTrail") as response:
+        lines = response.aiter_lines()
+        await anext(lines)
+        await company.stop()
+        assert "event: refused" not in [line async for line in lines]
+
+    assert not [record for record in caplog.records if record.name == "uvicorn.error"]
+
+
 def test_any_value_in_any_field_is_taken_or_refused():
     fields = {(f.type, f.is_repeated, f.message_type): f for m in OFFERED.values() for f in m.input_type.fields}
     taken = 0
@@ -158,7 +170,8 @@ async def test_no_arguments_make_a_call_fail_inside_or_answer_outside_the_docume
     await team.task_in("awaiting_qa")
     await team.file(backlog=True)
 
-    for name in (name for name, method in OFFERED.items() if not method.server_streaming):
+    # A stream does not end, and ConnectForge could take a word for a host and call it.
+    for name in sorted(OFFERED.keys() - {"WatchTrail", "ConnectForge"}):
 
         def check(http, body, name=name):
             response = http.post(f"/api/v1/{name}", content=json.dumps(body))

@@ -9,7 +9,6 @@ from roboco.orchestrator.v1.orchestrator_pb2 import GetTranscriptRequest, ListRu
 from roboco_common.errors import NotFound, did_you_mean
 from roboco_common.health import health_of
 from roboco_common.home import SERVICES
-from roboco_gateway.live import event_stream
 from roboco_gateway.visit import Visiting
 
 NEWEST_ENTRIES = 50
@@ -65,4 +64,4 @@ async def follow(visit: Visiting, run_id: str) -> Response:
             request.after = read.entries[-1].number if read.entries else max(request.after, 0)
             request.wait_seconds = FOLLOW_SECONDS
 
-    return await event_stream(entries())
+    return await visit.streams.respond(entries())

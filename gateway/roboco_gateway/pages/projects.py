@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Response
 
+from roboco.project.v1.forge_pb2 import ListForgesRequest
 from roboco.project.v1.project_pb2 import GetProjectRequest, ListProjectsRequest, Project
 from roboco_gateway.visit import Visiting
 
@@ -10,8 +11,10 @@ router = APIRouter()
 
 @router.get("/projects")
 async def projects(visit: Visiting) -> Response:
-    [found] = await visit.ask_around(visit.from_query(ListProjectsRequest, include_inactive=True))
-    return await visit.page("projects.html", found=found)
+    found, connected = await visit.ask_around(
+        visit.from_query(ListProjectsRequest, include_inactive=True), ListForgesRequest()
+    )
+    return await visit.page("projects.html", found=found, forges=connected.forges)
 
 
 @router.get("/new/project")

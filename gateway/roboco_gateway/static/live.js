@@ -75,7 +75,8 @@ const followTranscript = holding(
     for await (const html of events(`${list.dataset.follow}?after=${after}`, signal)) {
       keepingEnd(() => list.insertAdjacentHTML("beforeend", html));
     }
-    return true;
+    // A stream also ends when its gateway stops.
+    return !("running" in list.parentNode.dataset);
   },
 );
 
