@@ -98,7 +98,8 @@ async def _copy_tasks(db, models, count):
 async def fill(roboco, tasks, messages):
     """Brings a company that spawns no agents up to this many tasks. Returns a `Team` to do more with."""
     company, folder = load_company(roboco.home), roboco.home.path.with_name("filled")
-    team = await Team.create(roboco, folder, slug=PROJECT)
+    team = await Team.joining(roboco, folder)
+    await team.add_project(PROJECT)
     agents = company.having("developer")
     async with schema_of(roboco, "task") as db:
         await _copy_tasks(db, await _models(team), tasks)
