@@ -22,7 +22,7 @@ from roboco_project.jobs import Job, Jobs, Order
 from roboco_project.saves import Saves, shown
 from roboco_project.sessions import begin_session, edit_session, latest_session
 
-MAX_FILES = 200
+MAX_FILES, MAX_UNTRACKED = 200, 10_000
 PURPOSES: dict[int, Purpose] = {
     pb.PURPOSE_BUILD: "build",
     pb.PURPOSE_REVIEW: "review",
@@ -126,6 +126,7 @@ class Checkouts:
         if await keep_head(repository, task.task_id, head):
             async with self._db.transaction() as tx:
                 await edit_session(tx, task.task_id, lambda session: _note_work(session, work))
+        untracked = untracked[:MAX_UNTRACKED]
         not_docs = set(fields.outside_docs(project, untracked))
         since_then = await mirror.changes(since, head) if since else []
         return pb.ReadWorkResponse(

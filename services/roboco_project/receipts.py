@@ -1,5 +1,6 @@
 """A task's receipt, its diff, and holding the receipt against git."""
 
+import asyncio
 import re
 from contextlib import suppress
 
@@ -49,7 +50,9 @@ class Receipts:
         if not head:
             return pb.GetDiffResponse()
         patch, truncated = await self._catalog.mirror_of(task.project).patch(base, head, MAX_PATCH, "-M")
-        return pb.GetDiffResponse(base_sha=base, head_sha=head, patch=captured(patch), truncated=truncated)
+        return pb.GetDiffResponse(
+            base_sha=base, head_sha=head, patch=await asyncio.to_thread(captured, patch), truncated=truncated
+        )
 
     async def get_receipt(self, request: pb.GetReceiptRequest, caller: Caller) -> pb.GetReceiptResponse:
         return pb.GetReceiptResponse(receipt=await self.receipt_of(await self._task(request.task_id)))

@@ -83,7 +83,7 @@ class Checkout:
 
     async def fast_forward(self, commit: str) -> bool:
         """Tells whether HEAD now holds the commit. If it cannot do so by moving forward, nothing changes."""
-        return (await self._shell('git merge --quiet --ff-only "$1"', commit)).ok
+        return (await self._shell('git symbolic-ref --quiet HEAD; git merge --quiet --ff-only "$1"', commit)).ok
 
     async def pick(self, commits: list[str]) -> bool:
         """Repeats all of these commits on top of HEAD, or none."""

@@ -14,7 +14,7 @@ KEPT_OUTPUT = 16_000
 SETUP = "setup"
 # How pytest, unittest, Go, Cargo, TAP, Jest and Vitest name a failed test, and most linters a faulty file.
 FAILURE = re.compile(
-    r"^\s*(?:(?:FAILED|ERROR:?|FAIL:?|--- FAIL:) +(\S+)|test (\S+) \.\.\. FAILED|(?:not ok \d+|[●✕×]) ([^(\n]+)"  # noqa: RUF001
+    r"^[ \t]*(?:(?:FAILED|ERROR:?|FAIL:?|--- FAIL:) +(\S+)|test (\S+) \.\.\. FAILED|(?:not ok \d+|[●✕×]) ([^(\n]+)"  # noqa: RUF001
     r"|(?:--> )?([\w./-]+\.\w+):\d+:(?:\d+| error))",
     re.MULTILINE,
 )

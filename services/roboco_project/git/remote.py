@@ -134,8 +134,12 @@ class Remote:
         if expected and not await mirror.contains(commit, expected):
             raise PushRefused("NOT_A_FAST_FORWARD", f"{commit[:12]} would drop commits from {branch}.")
         if checkout := await self._checkout_of(branch):
-            # Stopping half way would leave the user's files half updated.
-            await asyncio.shield(self._fast_forward(checkout, mirror, branch, commit, expected))
+            forwarding = asyncio.ensure_future(self._fast_forward(checkout, mirror, branch, commit, expected))
+            try:
+                await asyncio.shield(forwarding)
+            finally:
+                # Stopping half way, even to shut down, would leave the user's files half updated.
+                await asyncio.gather(forwarding, return_exceptions=True)
             return
         # After the test above, the lease can only narrow what a plain push allows: it also notices a rewind.
         await self.push(mirror, branch, commit, expected=expected)

@@ -9,6 +9,8 @@ if ! git --git-dir=.git rev-parse --git-dir >/dev/null 2>&1; then
     git remote add origin "$1"
 fi
 mkdir -p .git/objects/info
-printf '%s/objects\n' "$1" >.git/objects/info/alternates
+# The agent's own git may be reading this file just now.
+[ "$(cat .git/objects/info/alternates 2>/dev/null)" = "$1/objects" ] ||
+    printf '%s/objects\n' "$1" >.git/objects/info/alternates
 git rev-parse --quiet --verify 'HEAD^{commit}' >/dev/null || git reset --quiet "$2" --
 

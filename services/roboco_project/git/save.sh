@@ -1,4 +1,4 @@
-# Records all that is in a checkout as one commit at refs/roboco/save, and changes neither its files nor its index.
+# Records all that is in a checkout as one commit, and changes none of its files or refs, nor its index.
 # The commit's tree is the working tree, and its first parent is HEAD. Its other parents keep alive what is only
 # staged, stashed, on another branch or left behind on a detached HEAD. Runs in the sandbox.
 #
@@ -31,7 +31,6 @@ if [ "$staged" != "$committed" ] && [ "$staged" != "$tree" ]; then
     when=$(git log -1 --format=%cI "$head")
     set -- "$@" -p "$(GIT_AUTHOR_DATE=$when GIT_COMMITTER_DATE=$when git commit-tree -p "$head" -m Staged "$staged")"
 fi
-git update-ref -d refs/roboco/save
 strays=$(git rev-list --all --reflog --not "$head" --remotes --tags --)
 if [ -n "$strays" ]; then
     for stray in $(git merge-base --independent $strays); do set -- "$@" -p "$stray"; done
@@ -39,6 +38,5 @@ fi
 if [ "$tree" = "$committed" ] && [ $# -eq 3 ]; then state=clean; else state=dirty; fi
 
 commit=$(git commit-tree -m "$@" "$tree")
-git -c core.logAllRefUpdates=false update-ref refs/roboco/save "$commit"
 rm -f "$GIT_INDEX_FILE"
 echo "$commit $state $extent"

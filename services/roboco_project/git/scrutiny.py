@@ -1,5 +1,6 @@
 """Finds the changes that make checks easier to pass, and builds the tree that shows whether new tests can fail."""
 
+import asyncio
 import json
 import re
 import tomllib
@@ -68,7 +69,11 @@ async def concerns_of(repository: Repository, base: str, head: str, changes: Seq
         or (change.path in programs and not TEST_FILES.match_file(change.path))
         or await _changes_part_for_checks(mirror, base, head, change.path)
     ]
-    concerns += await _weakened_tests(mirror, base, head, changes)
+    patch, too_large = await mirror.patch(base, head, MAX_PATCH, "-U0")
+    if too_large:
+        concerns.insert(0, "the change is too large to search for deleted or skipped tests")
+    else:
+        concerns += await asyncio.to_thread(_weakened_tests, patch, changes)
     more = len(concerns) - MAX_CONCERNS
     return [concern[:300] for concern in concerns[:MAX_CONCERNS]] + ([f"and {more} more"] if more > 0 else [])
 
@@ -118,22 +123,18 @@ def _lookup(document: Any, keys: list[str]) -> Any:
     return document
 
 
-async def _weakened_tests(mirror: Mirror, base: str, head: str, changes: Sequence[Change]) -> list[str]:
+def _weakened_tests(patch: str, changes: Sequence[Change]) -> list[str]:
     """Compares all removed lines with all added ones, so that a test that only moved is no concern."""
-    patch, too_large = await mirror.patch(base, head, MAX_PATCH, "-U0")
-    if too_large:
-        return ["the change is too large to search for deleted or skipped tests"]
     tests: Counter[str] = Counter()
     skips: Counter[str] = Counter()
     last_seen: dict[str, str] = {}
-    path, in_header = "", False
+    path, in_header, holds_tests = "", False, False
     for line in patch.split("\n"):
         in_header = line.startswith("diff --git ") or (in_header and not line.startswith("@@"))
         if in_header and line.startswith(("--- ", "+++ ")) and line[4:] != "/dev/null":
             path = line[4:].strip('\t"')[2:]
-        elif (
-            not in_header and line.startswith(("+", "-")) and (TEST_FILES.match_file(path) or path.endswith(".rs"))
-        ):
+            holds_tests = TEST_FILES.match_file(path) or path.endswith(".rs")
+        elif holds_tests and not in_header and line.startswith(("+", "-")):
             sign, text = (1 if line[0] == "+" else -1), line[1:400]
             if found := TEST_NAME.match(text):
                 name = "".join(filter(None, found.groups()))
