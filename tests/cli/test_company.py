@@ -28,7 +28,7 @@ async def test_status_succeeds_only_while_all_of_the_company_serves(start_compan
     link = (await roboco.run("open", "--print")).strip()
     async with httpx.AsyncClient(trust_env=False) as browser:
         assert link.startswith(status["dashboard_url"])
-        code = parse_qs(urlsplit(link).fragment).get("code", [urlsplit(link).fragment])[0]
+        [code] = parse_qs(urlsplit(link).fragment)["code"]
         assert (await browser.post(f"{status['dashboard_url']}/api/sessions", json={"code": code})).cookies
 
     await company.stop()
