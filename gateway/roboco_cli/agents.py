@@ -8,10 +8,11 @@ from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1 import run_pb2
 from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
 from roboco_cli.connection import WAIT_SECONDS, call
-from roboco_cli.options import AgentName, Json, NoWait, Watch, text_or_stdin
+from roboco_cli.options import AgentName, Json, Limit, NoWait, Watch, text_or_stdin
 from roboco_cli.output import (
     Part,
     bullets,
+    listing,
     present,
     print_json,
     progress,
@@ -106,6 +107,20 @@ async def steer(
         wake = (await orchestrator.SteerAgent(request)).wake
     later = f"It is kept, and {wake.agent} gets it with its next tool result or its next run."
     report(wake, as_json, f"{wake.agent} has it, in {wake.run_id}." if wake.HasField("delivery_time") else later)
+
+
+def _draw_wakes(wakes: list[run_pb2.Wake]) -> Part:
+    rows = (
+        (w.create_time, w.reason, w.sender, w.run_id if w.HasField("delivery_time") else "not yet", w.text)
+        for w in wakes
+    )
+    return table(("when", "reason", "from", "delivered", "text*"), rows, "Nothing.")
+
+
+async def told(agent: AgentName, limit: Limit = None, as_json: Json = False, watch: Watch = False) -> None:
+    """List what an agent was told or is still to be told, and in which run it had it."""
+    method = call(OrchestratorServiceStub).ListWakes
+    await listing(method, pb.ListWakesRequest(agent=agent), "wakes", _draw_wakes, limit, as_json, watch)
 
 
 async def logs(

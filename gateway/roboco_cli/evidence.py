@@ -4,14 +4,29 @@ import sys
 from typing import Annotated
 
 import typer
+from rich.style import Style
 
 from roboco.project.v1 import evidence_pb2 as pb
 from roboco.project.v1.evidence_pb2_grpc import EvidenceServiceStub
 from roboco_cli.checks import draw_checks
 from roboco_cli.connection import WAIT_SECONDS, call
 from roboco_cli.options import Json, Limit, TaskId
-from roboco_cli.output import Part, listing, page, progress, report, styled, table, warn
-from roboco_cli.text import plain
+from roboco_cli.output import (
+    Part,
+    bullets,
+    console,
+    fields,
+    listing,
+    print_json,
+    progress,
+    report,
+    section,
+    styled,
+    table,
+    warn,
+)
+from roboco_cli.tasks import draw_approvals, draw_criteria
+from roboco_cli.text import one_line, plain, usd
 from roboco_common.errors import Refused
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
@@ -20,9 +35,11 @@ DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 async def diff(task_id: TaskId, as_json: Json = False) -> None:
     """Show what a task changes. Secrets and control characters are masked, so it is for reading, not applying."""
     found = await call(EvidenceServiceStub).GetDiff(pb.GetDiffRequest(task_id=task_id))
-    if as_json or sys.stdout.isatty():
-        lines = (styled(line or " ", DIFF_STYLES.get(line[:1], "")) for line in plain(found.patch).splitlines())
-        report(found, as_json, None if as_json else page(*lines))
+    if as_json:
+        print_json(found)
+    elif sys.stdout.isatty() and not console().no_color:
+        for line in plain(found.patch).removesuffix("\n").split("\n"):
+            print(Style.parse(DIFF_STYLES.get(line[:1], "none")).render(line))
     else:
         sys.stdout.write(plain(found.patch))
     if not found.head_sha:
@@ -34,7 +51,22 @@ async def diff(task_id: TaskId, as_json: Json = False) -> None:
 async def receipt(task_id: TaskId, as_json: Json = False) -> None:
     """Show a task's evidence: criteria, checks, approvals and cost."""
     found = (await call(EvidenceServiceStub).GetReceipt(pb.GetReceiptRequest(task_id=task_id))).receipt
-    report(found, as_json, found.markdown)
+    facts = {
+        "Landed": f"on {found.target_branch} as {found.merge_sha}" if found.merge_sha else "not yet",
+        "Reverted by": found.revert_sha,
+        "Checked tree": found.checks.tree,
+        "Cost": f"{usd(found.cost_usd)} at list price" if found.HasField("cost_usd") else "unknown",
+    }
+    report(
+        found,
+        as_json,
+        styled(f"{found.task_id}  {one_line(found.title)}", "bold"),
+        fields(facts),
+        draw_criteria(found.criteria),
+        section("Checks", draw_checks(found.checks)),
+        section("Remarks", bullets(found.remarks)),
+        draw_approvals(found.approvals),
+    )
 
 
 async def verify(task_id: TaskId, as_json: Json = False) -> None:

@@ -57,6 +57,7 @@ AGENT = {
     "list": "agents:list_agents",
     "logs": "agents:logs",
     "steer": "agents:steer",
+    "told": "agents:told",
     "spawn": "agents:spawn",
     "stop": "agents:stop",
     "restart": "agents:restart",

@@ -22,6 +22,7 @@ from roboco_common.protodata import moment, to_data
 
 WATCH_SECONDS = 1.0
 SCREENFUL = 50
+GAP, NARROWEST_COLUMN = "  ", 24
 # Into a pipe, no line is cut or wrapped.
 PIPE_WIDTH = 1_000_000
 
@@ -58,22 +59,41 @@ def _text(cell: Cell, clean: Callable[[str], str]) -> Text:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], empty: str = "") -> Part:
-    """A header that ends in `*` marks a column that gives way in a narrow terminal, and `>` one of numbers.
+    """A header that ends in `*` marks a last column, which wraps, and `>` one of numbers.
 
-    A column with nothing in it is left out.
+    A column with nothing in it is left out. In a narrow terminal, the last columns go under their row.
     """
     lines = [[_text(cell, one_line) for cell in row] for row in rows]
     if not lines:
         return styled(empty) if empty else None
-    filled = [index for index in range(len(headers)) if any(line[index] for line in lines)]
-    grid = Table(box=None, pad_edge=False, header_style="dim")
-    for header in (headers[index] for index in filled):
-        justify: Any = "right" if header.endswith(">") else "left"
-        grid.add_column(
-            header.rstrip("*>").upper(), justify=justify, no_wrap=not header.endswith("*"), overflow="fold"
+    filled = [(header, cells) for header, *cells in zip(headers, *lines, strict=True) if any(cells)]
+    columns = [(header, [styled(header.rstrip("*>").upper(), "dim"), *cells]) for header, cells in filled]
+    widths = [max(cell.cell_len for cell in cells) for _, cells in columns]
+    least = (
+        min(width, NARROWEST_COLUMN) if "*" in header else width
+        for (header, _), width in zip(columns, widths, strict=True)
+    )
+    fits = sum(width + len(GAP) for width in least) < console().width
+    for (header, cells), width in zip(columns, widths, strict=True):
+        for cell in cells if "*" not in header else ():
+            cell.align("right" if ">" in header else "left", width)
+    # The columns that keep their width become one, which saves Rich most of its work.
+    fixed = [
+        Text(GAP).join(row) for row in zip(*(cells for header, cells in columns if "*" not in header), strict=True)
+    ]
+    loose = [cells for header, cells in columns if "*" in header]
+    if not fits:
+        below = (
+            Padding(Text(GAP).join(cells[row] for cells in loose), (0, 0, 0, 4), expand=False)
+            for row in range(len(fixed))
         )
-    for line in lines:
-        grid.add_row(*(line[index] for index in filled))
+        return Group(*(part for pair in zip(fixed, below, strict=True) for part in pair[: 1 + bool(loose)]))
+    grid = Table.grid(padding=(0, len(GAP)))
+    grid.add_column(no_wrap=True)
+    for _ in loose:
+        grid.add_column(overflow="fold")
+    for row in zip(fixed, *loose, strict=True):
+        grid.add_row(*row)
     return grid
 
 
@@ -108,7 +128,7 @@ def show(*parts: Part) -> None:
     if whole := page(*parts):
         with console().capture() as captured:
             console().print(whole)
-        print("\n".join(line.rstrip(" ") for line in captured.get().splitlines()), flush=True)
+        print("\n".join(line.rstrip(" ") for line in captured.get().removesuffix("\n").split("\n")), flush=True)
 
 
 def warn(text: str) -> None:

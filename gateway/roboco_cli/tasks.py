@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,6 +30,9 @@ from roboco_cli.output import (
 )
 from roboco_cli.text import one_line, relative
 from roboco_common.protodata import enum_label, moment
+
+if TYPE_CHECKING:
+    from roboco.project.v1.evidence_pb2 import ReceiptApproval, ReceiptCriterion
 
 CEO_COMMANDS = {
     "approve": "`roboco task approve {id}`, or `roboco task reject {id} --reason TEXT`",
@@ -111,10 +114,14 @@ async def list_tasks(
     await listing(call(TaskServiceStub).ListTasks, request, "tasks", draw, limit, as_json, watch)
 
 
-def _criteria(task: Task) -> str:
-    return "\n".join(
-        f"{c.id}. {c.text}" + (f"\n   Evidence: {c.evidence}" if c.evidence else "")
-        for c in task.acceptance_criteria
+def draw_criteria(criteria: Iterable["task_pb2.Criterion | ReceiptCriterion"]) -> Part:
+    lines = {f"{c.id}.": c.text + (f"\nEvidence: {c.evidence}" if c.evidence else "") for c in criteria}
+    return section("Acceptance criteria", fields(lines))
+
+
+def draw_approvals(approvals: Iterable["task_pb2.Approval | ReceiptApproval"]) -> Part:
+    return section(
+        "Approvals", table(("by", "commit", "when"), ((a.approver, a.sha[:12], a.time) for a in approvals))
     )
 
 
@@ -164,7 +171,7 @@ def _draw(found: dict[str, Any]) -> Part:
         ),
         obstacles(task),
         section("Description", task.description),
-        section("Acceptance criteria", _criteria(task)),
+        draw_criteria(task.acceptance_criteria),
         section("Plan", task.plan.approach, bullets(task.plan.sub_tasks)),
         section("Progress", bullets(f"{note.author}: {note.text}" for note in task.progress_updates)),
         section("Children", task_table(found["children"])),
@@ -174,10 +181,7 @@ def _draw(found: dict[str, Any]) -> Part:
         section("QA's notes", task.qa_notes),
         section("Documentation", task.documentation),
         section("Auditor's notes", task.auditor_notes),
-        section(
-            "Approvals",
-            table(("by", "commit", "when"), ((a.approver, a.sha[:12], a.time) for a in task.approvals)),
-        ),
+        draw_approvals(task.approvals),
     )
 
 

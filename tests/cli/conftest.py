@@ -30,10 +30,10 @@ class Terminal(Roboco):
             out, err = await process.communicate(text.encode())
             return Result(process.returncode, out.decode(), err.decode())
 
-    async def on_screen(self, *arguments):
-        """What the command writes to a terminal of 80 columns."""
+    async def on_screen(self, *arguments, columns=80):
+        """What the command writes to a terminal."""
         ours, theirs = pty.openpty()
-        self.env |= {"TERM": "xterm-256color", "COLUMNS": "80"}
+        self.env |= {"TERM": "xterm-256color", "COLUMNS": str(columns)}
 
         def read():
             shown = b""

@@ -61,7 +61,7 @@ async def test_agents_are_paused_resumed_and_steered(company, roboco):
     assert re.search(r"be-qa .* paused", await roboco.run("agent", "list"))
     assert "--no-agents" in await roboco.run("agent", "spawn", "be-qa")
     assert "It is kept" in await roboco.run("agent", "steer", "be-qa", "Mind the edge cases.")
-    assert (await company.ceo.ListWakes(agent="be-qa")).wakes[0].text == "Mind the edge cases."
+    assert re.search(r"ceo +not yet +Mind the edge cases", await roboco.run("agent", "told", "be-qa"))
     assert "be-qa" in await roboco.refusal("agent", "logs", "be-qa")
     assert (await roboco.json("board", "meeting", "Prices"))["attendees"] == ["product-owner", "head-marketing"]
     assert (await roboco.json("budget", "raise", "--to", "$1,250.50"))["limit_usd"] == 1250.5

@@ -133,6 +133,15 @@ async def test_an_agents_text_cannot_steer_the_terminal(team, roboco):
         assert not set(shown) & set("\x1b\x07\x9b\r\u202e"), arguments
 
 
+async def test_a_narrow_terminal_loses_no_word(team, roboco):
+    await team.file("Add a greeting to the front page")
+
+    shown = re.sub(r"\x1b\[[0-9;]*m", "", await roboco.on_screen("task", "list", columns=60)).splitlines()
+
+    assert shown[2].split() == ["TASK-1", "p2", "pending", "sample", "developers:backend"]
+    assert shown[3] == "    Add a greeting to the front page"
+
+
 async def test_a_watch_prints_each_change_until_it_is_interrupted(team, roboco):
     await team.file()
 
