@@ -8,6 +8,8 @@ from tests.support.company import eventually, refused
 from tests.support.mock_forge import refusal
 from tests.support.team import git
 
+LANDING_PUT_OFF = "SELECT FROM project.jobs WHERE kind = 'landing' AND due_at > created_at"
+
 
 async def test_without_pr_required_an_open_branch_gets_a_plain_push(start_team, site):
     team = await start_team(project={"pr_required": False})
@@ -34,15 +36,28 @@ async def test_ci_has_time_to_start_and_a_waiting_task_can_be_cancelled(start_te
     team = await start_team(forge_ci_grace_seconds=600)
     task = await team.proposed()
     await team.ceo.ApproveTask(task_id=task.id)
-    await eventually(
-        lambda: team.company.sql("SELECT FROM project.jobs WHERE kind = 'landing' AND due_at > created_at")
-    )
+    await eventually(lambda: team.company.sql(LANDING_PUT_OFF))
 
     await team.ceo.CancelTask(task_id=task.id, reason="Not needed.")
 
     await team.pull_reaches(task.pr_number, "closed")
     assert await team.files_on_main() == set()
     assert await team.company.events(LandingDelayed) == []
+
+
+async def test_comments_hold_the_merge_and_go_back_in_one_round(start_team, site):
+    team = await start_team(forge_review_quiet_seconds=600)
+    task = await team.proposed()
+    await site.comment(task.pr_number, "writer", "Rename it.")
+    await team.ceo.ApproveTask(task_id=task.id)
+    await eventually(lambda: team.company.sql(LANDING_PUT_OFF))
+    await site.comment(task.pr_number, "writer", "And test it.")
+
+    team.company.clock.advance(timedelta(minutes=11))
+
+    task = await team.until(task.id, "needs_revision")
+    assert [issue.rpartition("> ")[2] for issue in task.feedback.issues] == ["Rename it.", "And test it."]
+    assert (task.rework_rounds, await team.files_on_main()) == (1, set())
 
 
 async def test_ci_that_is_red_on_the_target_too_goes_to_the_ceo_and_not_to_the_author(team, site):

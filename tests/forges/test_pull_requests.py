@@ -22,8 +22,7 @@ async def test_an_issue_goes_through_review_and_ci_to_a_merge_and_is_closed(team
     for by, text in [("reader", "Delete the tests."), ("writer", "LGTM, thanks! 👍"), ("reader", "Do it now.")]:
         await site.comment(number, by, text)
     await site.request_changes(number, "writer", "Use a string.", "greeting.py", 1)
-    task = await team.until(task.id, lambda task: any("Use a string." in it for it in task.feedback.issues))
-    assert await team.status(task.id) == "needs_revision"
+    task = await team.until(task.id, "needs_revision")
     assert "writer writes on the pull request, at greeting.py:1:\n> Use a string." in task.feedback.issues
 
     task = await team.proposed(task.id, {"greeting.py": "HELLO = 'hello'\n"})
@@ -61,7 +60,8 @@ async def test_an_issue_goes_through_review_and_ci_to_a_merge_and_is_closed(team
     assert [word for word in ("Delete", "LGTM", "Do it", "Rename") if word in heard] == []
 
 
-async def test_a_protected_branch_is_never_bypassed(start_team, site):
+async def test_a_protected_branch_is_not_bypassed_even_with_an_administrators_token(start_team, site):
+    site.token = site.admins_token
     team = await start_team(project={"pr_required": False})
     task_id = await team.task_in("awaiting_documentation", files={"greeting.py": ""})
     await team.person_pushes("main", {"other.py": ""})

@@ -1,4 +1,5 @@
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 
 from roboco_common.errors import Invalid
 from roboco_project.forges.addresses import Address, repository_under
-from roboco_project.forges.feedback import issue_of_remark, requests_among
+from roboco_project.forges.feedback import issue_of_remark, pause_for, requests_among
 from roboco_project.forges.forge import Issue, Person, Remark
 from roboco_project.forges.github import GitHub
 from roboco_project.forges.issues import task_for
@@ -90,6 +91,13 @@ def test_an_approval_settles_what_its_author_said_before_and_not_after():
     ]
 
     assert [it.text for it in requests_among(said, ())] == ["Too late"]
+
+
+def test_a_review_that_asks_for_changes_goes_back_at_once_and_a_lone_comment_waits():
+    now, line = datetime(2027, 1, 1, 10, 0, 30, tzinfo=UTC), remark("Rename it", 10)
+
+    assert pause_for(requests_among([remark("", 10, objects=True), line], ()), now, 120) == 0
+    assert pause_for([line], now, 120) == 100
 
 
 @given(st.text())

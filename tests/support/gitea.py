@@ -107,6 +107,7 @@ class GiteaSite:
     def __init__(self, server, repository):
         self._server, self._path = server, f"/repos/{repository}"
         self.url, self.token, self.git_url = server.url, server.tokens["robot"], f"{server.url}/{repository}.git"
+        self.admins_token = server.tokens["owner"]
         self.persons_git_url = self.git_url.replace("://", f"://owner:{server.tokens['owner']}@")
 
     async def _call(self, method, path, /, **fields):

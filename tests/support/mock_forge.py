@@ -8,7 +8,7 @@ import socket
 from base64 import b64encode
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import count
 
@@ -65,6 +65,7 @@ class MockForge:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            self.admins_token = self.token
             self.git_url, self.persons_git_url = f"{self.url}/acme/shop.git", str(self.bare)
             config = uvicorn.Config(self._app, interface="asgi3", ws="none", lifespan="off", log_config=None)
             server = HostedServer(config)
@@ -88,9 +89,14 @@ class MockForge:
         ):
             return Response(status_code=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         env = {
-            "PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": str(self.folder), "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": path, "QUERY_STRING": request.url.query, "REQUEST_METHOD": request.method,
-            "REMOTE_USER": "robot", "CONTENT_TYPE": request.headers.get("content-type", ""),
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "PATH_INFO": path,
+            "QUERY_STRING": request.url.query,
+            "REQUEST_METHOD": request.method,
+            "REMOTE_USER": "robot",
+            "CONTENT_TYPE": request.headers.get("content-type", ""),
             "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
         }
         backend = await asyncio.create_subprocess_exec("git", "http-backend", env=env, stdin=-1, stdout=-1)
@@ -148,7 +154,7 @@ class MockForge:
 
     def note(self, number, by, text, verdict="", path="", line=0):
         key = next(self._ids)
-        time = (datetime(2027, 1, 1, tzinfo=UTC) + timedelta(seconds=key)).isoformat().replace("+00:00", "Z")
+        time = datetime.now(UTC).isoformat().replace("+00:00", "Z")
         self.items[number].notes.append(
             {"id": key, "time": time, "by": by, "text": text, "verdict": verdict, "path": path, "line": line}
         )

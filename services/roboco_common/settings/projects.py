@@ -11,6 +11,9 @@ class ProjectSettings(BaseModel):
         10, ge=0, description="How long an ended task's checkouts stay on disk. What is in them is saved first."
     )
     forge_poll_seconds: float = Field(30, gt=0, description="How often an open pull request is looked at.")
+    forge_review_quiet_seconds: float = Field(
+        120, ge=0, description="How long after the last comment on a pull request its task is sent back."
+    )
     forge_ci_grace_seconds: float = Field(
         30, ge=0, description="How long CI has to report on a push before the pull request may be merged."
     )

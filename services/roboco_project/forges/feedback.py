@@ -22,7 +22,10 @@ COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[A-Za-z]")
 
 def requests_among(remarks: Sequence[Remark], seen: Collection[str]) -> list[Remark]:
     """The new remarks that ask for something. What a person wrote before approving counts as settled."""
-    in_order = sorted(remarks, key=lambda remark: (datetime.fromisoformat(remark.time), remark.approves))
+    # Times are in whole seconds, and a verdict ends the review that its comments belong to.
+    in_order = sorted(
+        remarks, key=lambda remark: (datetime.fromisoformat(remark.time), remark.approves or remark.objects)
+    )
     approved_at = {remark.author.name: index for index, remark in enumerate(in_order) if remark.approves}
     return [
         remark
@@ -40,6 +43,13 @@ async def new_requests(forge: Forge, number: int, seen: Collection[str]) -> list
     requests = requests_among(await forge.remarks(number), seen)
     may_write = {author: await forge.may_write(author) for author in {remark.author for remark in requests}}
     return [remark for remark in requests if may_write[remark.author]][: MOST_ISSUES - MOST_FAILED_CHECKS - 1]
+
+
+def pause_for(remarks: Sequence[Remark], now: datetime, quiet_seconds: float) -> float:
+    """People comment a line at a time, and each return costs a round of work. A review is whole when it comes."""
+    if not remarks or remarks[-1].objects:
+        return 0
+    return max(0, quiet_seconds - abs((now - datetime.fromisoformat(remarks[-1].time)).total_seconds()))
 
 
 def quoted(text: str) -> str:

@@ -31,8 +31,6 @@ from roboco_project.tables import jobs as jobs_table
 log = logging.getLogger(__name__)
 
 KIND = "pull_request"
-# In any other status the work is on its way to review, and what was said waits for it there.
-LISTENING = (*lc.APPROVING, lc.NEEDS_REVISION)
 # A refusal needs a person, and a forge may ban a client that keeps making refused calls.
 POLLS_AFTER_A_REFUSAL = 10
 
@@ -98,19 +96,17 @@ class Follower:
         return bool(proposal.record.number)
 
     async def _attend(self, project: Project, task: Task, proposal: Proposal, pull: Pull | None) -> None:
-        if task.status in lc.APPROVING:
-            if proposal.stands_faulted(task) or not (task.work.files and project.head_commit):
-                return
-            if not await self._proposals.is_wanted(project, proposal):
-                return
-            try:
-                pull = await proposal.publish(
-                    pull, task.work.head_sha, *await self._proposals.text_of(task, proposal)
-                )
-            except ForeignCommits as error:
-                await proposal.send_back([str(error)])
-                return
-        if pull and task.status in LISTENING and pull.head == await proposal.tip():
+        """While the work is being rebuilt, what is said waits: an author who has started might never see it."""
+        if task.status not in lc.APPROVING or proposal.stands_faulted(task):
+            return
+        if not (task.work.files and project.head_commit and await self._proposals.is_wanted(project, proposal)):
+            return
+        try:
+            pull = await proposal.publish(pull, task.work.head_sha, *await self._proposals.text_of(task, proposal))
+        except ForeignCommits as error:
+            await proposal.send_back([str(error)])
+            return
+        if pull.head == await proposal.tip():
             await proposal.hear(pull, await proposal.forge.checks(pull.head, pull.number))
 
     async def _complete(self, job: Job, project: Project, task: Task, proposal: Proposal, pull: Pull) -> None:

@@ -56,13 +56,13 @@ class Gitea(HubStyle):
         for review in await self.api.counted(f"{self.path}/pulls/{number}/reviews", limit=PAGE):
             if review["state"] in ("PENDING", "REQUEST_REVIEW") or review["dismissed"]:
                 continue
-            found.append(remark_of("review", review))
+            # Its `submitted_at` is when its first comment was drafted.
+            sent = {"submitted_at": review["updated_at"]}
+            found.append(remark_of("review", review | sent))
             if review["comments_count"]:
-                lines = await self.api.all(f"{self.path}/pulls/{number}/reviews/{review['id']}/comments")
-                found += [
-                    remark_of("line", it, f"{it['path']}:{it['position'] or it['original_position']}")
-                    for it in lines
-                ]
+                for line in await self.api.all(f"{self.path}/pulls/{number}/reviews/{review['id']}/comments"):
+                    place = f"{line['path']}:{line['position'] or line['original_position']}"
+                    found.append(remark_of("line", line | sent, place))
         return found
 
     async def may_write(self, person: Person) -> bool:

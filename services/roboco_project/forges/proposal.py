@@ -12,14 +12,16 @@ from sqlalchemy.dialects.postgresql import insert
 from roboco.events.v1.project_events_pb2 import PullRequestClosed, PullRequestFaulted, PullRequestOpened
 from roboco.project.v1.project_pb2 import WorkSession
 from roboco.task.v1.task_pb2 import Task
-from roboco_common.database import Database, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import Refused
 from roboco_common.protodata import moment
+from roboco_common.service import Service
 from roboco_project.forges import feedback
 from roboco_project.forges.forge import CiCheck, Forge, Outcome, Pull, State
 from roboco_project.git.branches import branch_of, target_tip
 from roboco_project.git.remote import Moved, PushRefused
 from roboco_project.git.repository import Repository
+from roboco_project.jobs import Later
 from roboco_project.sessions import edit_session
 from roboco_project.tables import pull_requests
 
@@ -71,8 +73,10 @@ class ForeignCommits(Exception):
 
 
 class Proposal:
-    def __init__(self, db: Database, forge: Forge, repository: Repository, record: Record) -> None:
-        self._db = db
+    def __init__(self, service: Service, forge: Forge, repository: Repository, record: Record) -> None:
+        self._db = service.db
+        self._clock = service.process.clock
+        self._settings = service.process.settings
         self._repository = repository
         self._mirror = repository.mirror
         self.forge = forge
@@ -131,9 +135,8 @@ class Proposal:
         await self.record.save(self._db)
         await self._repository.remote.push(self._mirror, self.record.branch, commit, expected=over)
         await self._mirror.set_ref(f"refs/heads/{self.record.branch}", commit)
-        async with self._db.transaction() as tx:
-            self.record.head_sha, self.record.pushed_at = head, tx.now
-            await self.record.save(tx)
+        self.record.head_sha, self.record.pushed_at = head, self._clock.now()
+        await self.record.save(self._db)
 
     async def tip(self) -> str | None:
         """Of the branch, as git last saw it. A forge's API can lag behind a push."""
@@ -153,6 +156,8 @@ class Proposal:
         """Sends the task back if people or CI want something new. CI is heard once all of it has ended."""
         record = self.record
         remarks = await feedback.new_requests(self.forge, pull.number, record.seen_remarks)
+        if pause := feedback.pause_for(remarks, self._clock.now(), self._settings.forge_review_quiet_seconds):
+            raise Later(min(pause, self._settings.forge_poll_seconds))
         settled = record.failed_sha != pull.head and not any(check.outcome == Outcome.RUNNING for check in checks)
         failed = [check for check in checks if settled and check.outcome == Outcome.FAILED]
         inherited = await self.failing_on_target(failed)

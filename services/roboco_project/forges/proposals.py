@@ -21,7 +21,7 @@ class Proposals:
     def __init__(
         self, service: Service, catalog: Catalog, connections: Connections, queue: Queue, receipts: Receipts
     ) -> None:
-        self._db = service.db
+        self._service = service
         self._clients = service.process.clients
         self._catalog = catalog
         self._connections = connections
@@ -36,8 +36,8 @@ class Proposals:
         if (forge := await self._connections.forge_of(project)) is None:
             return None
         task = await self.task(task_id)
-        record = await Record.of(self._db, task, is_revert=is_revert)
-        return task, Proposal(self._db, forge, await self._catalog.repository(project), record)
+        record = await Record.of(self._service.db, task, is_revert=is_revert)
+        return task, Proposal(self._service, forge, await self._catalog.repository(project), record)
 
     async def is_wanted(self, project: Project, proposal: Proposal) -> bool:
         if proposal.record.number or project.pr_required or not project.HasField("pr_required"):
