@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roboco_common.redaction import MARK, redact
+from roboco_orchestrator.claude.leaks import forget_if_secret
 
 # Each is put together here, so that no scanner takes this file for a leak.
 VALUE = "Zq8" + "madeUp41"
@@ -201,3 +203,17 @@ def test_no_repetition_takes_quadratic_time():
     starts = ("eyJ", 'token="', "token=", f"PRIVATE KEY-----{TAIL} ")
     cases = json.dumps([(start, unit) for start in starts for unit in units])
     assert subprocess.run([sys.executable, "-c", program], input=cases, text=True, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("said", "kept"), [(ORDINARY[0], True), (SHAPES[0], False)], ids=["talk", "secret"])
+def test_a_conversation_is_kept_for_the_next_run_unless_it_holds_a_secret(tmp_path, said, kept):
+    home, elsewhere = tmp_path / "home", tmp_path / "elsewhere"
+    (folder := home / ".claude" / "projects" / "sample").mkdir(parents=True)
+    (folder / "conversation.jsonl").write_text(in_json(said, 1))
+    elsewhere.write_text(SHAPES[1])
+    (folder / "link").symlink_to(elsewhere)
+    os.mkfifo(folder / "pipe")
+
+    forget_if_secret(home)
+
+    assert (home.exists(), elsewhere.exists()) == (kept, True)

@@ -11,6 +11,7 @@ from roboco_common.sandbox import Sandbox
 from roboco_common.settings.runtime import RuntimeSettings
 from roboco_orchestrator.claude import command
 from roboco_orchestrator.claude.command import SERVER, Credential
+from roboco_orchestrator.claude.leaks import forget_if_secret
 from roboco_orchestrator.claude.process import ControlError, Gone, Json, Process
 from roboco_orchestrator.claude.stream import Stream, usage_of
 from roboco_orchestrator.runner import Ending, Entry, Exit, Launch, Supervisor, Usage
@@ -52,8 +53,11 @@ class ClaudeCode:
             launch, self._settings, self._environ
         )
         conversation = Conversation(launch, supervisor, self._settings, self._clock)
-        async with Process.start(argv, launch.cwd, variables, credential, conversation.heard) as process:
-            return await conversation.hold(process)
+        try:
+            async with Process.start(argv, launch.cwd, variables, credential, conversation.heard) as process:
+                return await conversation.hold(process)
+        finally:
+            await asyncio.to_thread(forget_if_secret, launch.home)
 
 
 class Conversation:
