@@ -60,6 +60,31 @@ async def test_comments_hold_the_merge_and_go_back_in_one_round(start_team, site
     assert (task.rework_rounds, await team.files_on_main()) == (1, set())
 
 
+async def test_a_change_to_ci_reaches_the_forge_only_once_the_ceo_has_approved_it(team, site):
+    task_id = await team.task_in("awaiting_ceo_approval", files={".github/workflows/test.yml": "on: push\n"})
+    await eventually(
+        lambda: team.company.sql("SELECT FROM project.jobs WHERE kind = 'pull_request' AND result IS NOT NULL")
+    )
+    assert await git(site.bare, "branch", "--list", "roboco/*") == ""
+
+    await team.ceo.ApproveTask(task_id=task_id)
+
+    await team.until(task_id, "completed")
+    assert site.items[1].state == "merged"
+
+
+async def test_a_parent_has_one_pull_request_for_all_its_children(team, site):
+    parent = await team.file("Greet and part", assigned_to="be-pm")
+    children = [await team.file(title, by=team.pm, parent_id=parent) for title in ("Greet", "Part")]
+    for child in children:
+        await team.walk(child, "completed")
+
+    await team.walk(parent, "completed")
+
+    assert [(it.title, it.state) for it in site.items.values()] == [("TASK-1: Greet and part", "merged")]
+    assert await team.files_on_main() == {"task-2.py", "task-3.py"}
+
+
 async def test_ci_that_is_red_on_the_target_too_goes_to_the_ceo_and_not_to_the_author(team, site):
     task = await team.proposed(files={"greeting.py": ""})
     for sha in (task.work.base_sha, task.work.head_sha):

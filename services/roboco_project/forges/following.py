@@ -99,6 +99,9 @@ class Follower:
         """While the work is being rebuilt, what is said waits: an author who has started might never see it."""
         if task.status not in lc.APPROVING or proposal.stands_faulted(task):
             return
+        # A push starts the forge's CI, with its secrets. Changed CI files and the like wait for the CEO's approval.
+        if task.work.concerns:
+            return
         if not (task.work.files and project.head_commit and await self._proposals.is_wanted(project, proposal)):
             return
         try:

@@ -77,7 +77,7 @@ class GitLab(Forge):
             raise Unsettled
         if pull.readiness != "mergeable":
             raise NotMerged(f"its status is {pull.readiness}")
-        squash = (await self.api.get(self.path)).get("squash_option") in ("always", "default_on")
+        squash = (await self.api.get(self.path)).get("squash_option") == "always"
         try:
             path = f"{self.path}/merge_requests/{pull.number}/merge"
             await self.api.send("PUT", path, sha=pull.head, merge_commit_message=message, squash=squash)
