@@ -156,6 +156,11 @@ def blocking(command: Callable[..., Any]) -> Callable[..., None]:
 
 
 class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """No option's name has a space, so "--force is broken" is text. The services trim the space put before it."""
+        is_text = (arg.startswith("-") and " " in arg.partition("=")[0] for arg in args)
+        return super().parse_args(ctx, [" " * text + arg for arg, text in zip(args, is_text, strict=True)])
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         """`TITLE`, where Typer would write `{TITLE}`, and no hidden argument."""
         shown = [param for param in self.params if not getattr(param, "hidden", False)]

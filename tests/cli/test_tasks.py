@@ -65,8 +65,8 @@ async def test_an_approval_that_does_not_land_fails_and_says_why(team, roboco):
 
 
 async def test_the_ceo_can_make_each_decision_and_recover_cancelled_work(team, roboco):
-    task = await roboco.json("task", "create", "Later", "-p", "sample", "-c", "It works", "--backlog")
-    assert task["status"] == "backlog"
+    task = await roboco.json("task", "create", "--force is broken", "-p", "sample", "-c", "It works", "--backlog")
+    assert (task["title"], task["status"]) == ("--force is broken", "backlog")
     assert (await roboco.json("task", "edit", "1", "--priority", "0", "--major"))["major"] is True
     assert (await roboco.json("task", "activate", "1"))["status"] == "pending"
     assert (await roboco.json("task", "assign", "1", "be-dev-2"))["assigned_to"] == "be-dev-2"
