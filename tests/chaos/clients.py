@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from contextlib import suppress
 from itertools import count
 
 from roboco_common.errors import SetupError, Unavailable
@@ -21,16 +20,21 @@ class Clients:
         # The texts of the acknowledged writes, by kind.
         self.acknowledged = defaultdict(list)
         self.sent_again = 0
+        self.outages = []
+
+    def person(self, token=None):
+        endpoints, token = self._home.read_endpoints(), token or self._ceo_token
+        if (key := (str(endpoints), token)) not in self._people:
+            self._people[key] = Person(endpoints, token, patience=0)
+        return self._people[key]
 
     async def call(self, method, token=None, **fields):
         """Tries until the company answers, at whichever address it has by then."""
-        token = token or self._ceo_token
         while True:
-            with suppress(Unavailable, SetupError):
-                endpoints = self._home.read_endpoints()
-                if (key := (str(endpoints), token)) not in self._people:
-                    self._people[key] = Person(endpoints, token)
-                return await getattr(self._people[key], method)(**fields)
+            try:
+                return await getattr(self.person(token), method)(**fields)
+            except (Unavailable, SetupError) as outage:
+                self.outages.append(str(outage))
             await asyncio.sleep(0.2)
 
     async def write(self, kind, method, field, text="", token=None, **fields):

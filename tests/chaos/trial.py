@@ -16,12 +16,13 @@ import psutil
 
 from roboco.orchestrator.v1.run_pb2 import Outcome
 from roboco.project.v1.project_pb2 import Project
+from roboco_bootstrap.database import ADMIN
 from roboco_bootstrap.host import COMPONENTS
-from roboco_bootstrap.postgres import ADMIN
 from roboco_bootstrap.resident import PROCESSES
 from roboco_bootstrap.scripted.scenes import Scene, play
 from roboco_bootstrap.scripted.server import ScriptedModel
 from roboco_common.errors import Refused
+from roboco_common.health import components_down
 from roboco_common.lifecycle import COMPLETED, status_label
 from roboco_common.protodata import enum_label
 from tests.chaos import agents, checks
@@ -100,10 +101,10 @@ class Trial:
         self._turns.add((scene.task_id, scene.agent.split("-")[:2][-1]))
         return play(agents.agent, request)
 
-    async def _start(self):
+    async def _start(self, under=()):
         # Each start has a log of its own.
         self.roboco.log = self.folder / f"up-{len(self.inflicted):03}.log"
-        await self._up.enter_async_context(self.roboco.up(command=COMMANDS[self.plan.bus]))
+        await self._up.enter_async_context(self.roboco.up(command=[*under, *COMMANDS[self.plan.bus]]))
 
     async def _work(self):
         project = Project(slug="sample", git_url=str(self.repo), test_command=agents.TEST_COMMAND)
@@ -154,8 +155,7 @@ class Trial:
         freezes = {}
         async with asyncio.TaskGroup() as group:
             for number, fault in enumerate(schedule(random, VICTIMS[plan.bus], plan.faults, plan.longest_freeze)):
-                due = 0.9 * TURNS_OF_A_TASK * plan.tasks * number / plan.faults
-                await eventually(lambda due=due: len(self._turns) > due, seconds=plan.seconds)
+                await self._until_due(number)
                 await asyncio.sleep(random.random())
                 for victim in list(freezes) if fault.victim == EVERYTHING else [fault.victim]:
                     if victim in freezes:
@@ -164,6 +164,10 @@ class Trial:
                     freezes[fault.victim] = group.create_task(self._inflict(fault))
                 else:
                     await self._inflict(fault)
+
+    async def _until_due(self, fault_number):
+        due = 0.9 * TURNS_OF_A_TASK * self.plan.tasks * fault_number / self.plan.faults
+        await eventually(lambda: len(self._turns) > due, seconds=self.plan.seconds)
 
     async def _inflict(self, fault):
         while not await inflict(fault, process := await self._find(fault.victim)):
@@ -190,11 +194,13 @@ class Trial:
             await asyncio.sleep(0.2)
 
     async def _check(self):
-        await self.roboco.run("status", "--wait", 120)
+        async def all_serve():
+            return not await components_down(self.clients.person().clients, self.roboco.endpoints)
 
         async def agents_have_left():
             return not await self.sql("SELECT FROM orchestrator.runs WHERE NOT settled")
 
+        await eventually(all_serve, seconds=120)
         with suppress(AssertionError):
             await eventually(agents_have_left)
         tasks = await self.clients.everything("ListTasks", "tasks")

@@ -81,9 +81,9 @@ class Storage:
 class Person:
     """Calls any RPC by its name: `await company.ceo.GetTask(task_id="TASK-1")`."""
 
-    def __init__(self, endpoints, token):
+    def __init__(self, endpoints, token, **options):
         self.token = token
-        self.clients = Clients(endpoints.grpc, lambda: token, tls=endpoints.tls_authority)
+        self.clients = Clients(endpoints.grpc, lambda: token, tls=endpoints.tls_authority, **options)
 
     def __getattr__(self, name):
         if name not in METHODS:
