@@ -62,6 +62,13 @@ async def demo(
     this = asyncio.current_task()
     assert this
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
+    # Ctrl-C is how a demo that stays is meant to end.
+    with suppress(asyncio.CancelledError):
+        await _perform(stay)
+    show("\nTo run your own company on your own code: `roboco up`.")
+
+
+async def _perform(stay: bool) -> None:
     async with AsyncExitStack() as stack:
         with progress("Starting a company in a temporary folder. The first time, Postgres is downloaded"):
             stage = await stack.enter_async_context(staged())
@@ -70,9 +77,7 @@ async def demo(
         stack.push_async_callback(disconnect)
         await _one_task(stage)
         if stay:
-            with suppress(asyncio.CancelledError):
-                await _initiative(stage)
-    show("\nTo run your own company on your own code: `roboco up`.")
+            await _initiative(stage)
 
 
 async def _one_task(stage: Stage) -> None:

@@ -158,6 +158,9 @@ class Dispatcher:
         free = self._settings.max_running_agents - len(live)
         if trial:
             free = min(free, 1 - sum(run.trial for run in live))
+            # The cause may lie with one agent's model or conversation, which must not hold everyone for ever.
+            failed_last = await tx.value(select(runs.c.agent).order_by(runs.c.number.desc()).limit(1))
+            bids = [bid for bid in bids if bid.agent != failed_last] or bids
         busy = {run.agent for run in live}
         waiting = [run for run in live if run.state == pb.AGENT_STATE_WAITING_SHORT]
         aging = timedelta(minutes=self._settings.aging_minutes)

@@ -38,7 +38,7 @@ class Briefing:
         if task:
             parts += _state(task)
             parts += [] if resumed else _background(task)
-            parts += _section("Children", map(_child, self.children), as_quote=False)
+            parts += _section("Children", map(_child, self.children), as_quote=False, most=16_000)
             parts += self._workspace(task)
         parts += _section("Your last run", [self.interruption], as_quote=False)
         parts += [f"## News\n{news}" for news in self.news]
@@ -60,7 +60,7 @@ class Briefing:
         lines += [f"The {name} command: {command}" for name, command in commands.items() if command]
         if task.status == AWAITING_DOCS:
             lines.append(f"You may change only: {' '.join(project.doc_globs)}")
-        yield from _section("Checkout", [*lines, *checkout.remarks], as_quote=False)
+        yield from _section("Checkout", [*lines, *map(quoted, checkout.remarks)], as_quote=False)
         yield from _section("About the project", [project.description])
 
 
@@ -109,8 +109,8 @@ def _background(task: Task) -> Iterator[str]:
 
 def _child(child: Task) -> str:
     owner = child.assigned_to or f"unassigned, {child.team}"
-    title = " ".join(child.title.split())
-    return f"- {child.id} {title!r} ({owner}): {status_label(child.status)}. {child.turn.description}".rstrip()
+    turn = clip(" ".join(child.turn.description.split()), 200)
+    return f"- {child.id} {child.title!r} ({owner}): {status_label(child.status)}. {turn}".rstrip()
 
 
 def _section(

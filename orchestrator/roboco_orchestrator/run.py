@@ -150,7 +150,7 @@ class Run:
         # The channels are a courtesy: all that the agent must know is in the task and its wakes.
         with suppress(Refused, TimeoutError):
             async with asyncio.timeout(2):
-                known = await wakes.latest_messages(office.db, run.agent)
+                known = await wakes.known_messages(office.db, run.agent, run.task_id)
                 request = CatchUpRequest(agent=run.agent, task_id=run.task_id, known_message_ids=known)
                 briefing.catch_up = (await office.process.clients(MessagingServiceStub).CatchUp(request)).text
         agent = office.company.agents[run.agent]

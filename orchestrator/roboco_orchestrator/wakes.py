@@ -89,10 +89,19 @@ async def relay(
         alert(tx, "wake_storm", sender, text, CEO, task_id=cause.task_id)
 
 
-async def latest_messages(db: Queries, agent: str) -> list[int]:
-    """The messages that reach the agent as wakes, which its catch-up need not repeat."""
-    latest = select(wakes.c.message_id).where(wakes.c.agent == agent).order_by(wakes.c.number.desc()).limit(100)
-    return list(filter(None, await db.values(latest)))
+async def known_messages(db: Queries, agent: str, task_id: str) -> list[int]:
+    """The messages that reach the agent as wakes, which a catch-up need not repeat.
+
+    One about this task that went into a run for another is not among them: this conversation never had it.
+    """
+    went_elsewhere = (wakes.c.task_id == task_id) & (func.coalesce(runs.c.task_id, task_id) != task_id)
+    latest = (
+        select(wakes.c.message_id)
+        .outerjoin(runs, runs.c.number == wakes.c.run)
+        .where(wakes.c.agent == agent, ~went_elsewhere)
+        .order_by(wakes.c.number.desc())
+    )
+    return list(filter(None, await db.values(latest.limit(100))))
 
 
 async def deliver(tx: Transaction, agent: str, run: AnyRow | None) -> list[str]:

@@ -8,7 +8,7 @@ import pytest
 
 from roboco_bootstrap.scripted.company import begin, commit, developer, submit
 from roboco_bootstrap.scripted.messages import bash, roboco
-from tests.support.company import refused
+from tests.support.company import eventually, refused
 from tests.support.firm import EVERYTHING
 
 # At Sonnet's list price.
@@ -38,11 +38,14 @@ async def test_five_looping_agents_stop_within_one_call_of_the_day_s_budget_and_
 ):
     parts = dict.fromkeys(["be-dev", "fe-dev", "ux-dev"], spendthrift)
     firm = await start_firm(parts=parts, budget_day_usd=1, max_running_agents=5)
-    await firm.ceo.Pause()
-    tasks = [await firm.file(team=team) for team in ("backend", "backend", "frontend", "frontend", "ux_ui")]
 
-    await firm.ceo.Resume()
-    await firm.inbox("roboco budget raise")
+    async def wait_for_all_five(request):
+        await eventually(lambda: len({scene.agent for scene in firm.scenes()}) == 5)
+
+    firm.cast.before = wait_for_all_five
+
+    tasks = [await firm.file(team=team) for team in ("backend", "backend", "frontend", "frontend", "ux_ui")]
+    await firm.inbox("Work goes on at midnight")
     await firm.rest()
 
     costs = await firm.ceo.GetCosts()

@@ -294,6 +294,21 @@ async def test_a_hung_stream_ends_the_run_but_a_long_tool_does_not(claude):
     assert run.result().ending == Ending.HUNG
 
 
+async def test_a_run_that_its_supervisor_keeps_waiting_makes_no_call_and_is_not_stuck(claude):
+    class Slow(Recorder):
+        async def may_go_on(self, finishing):
+            if not finishing:
+                claude.clock.advance(timedelta(hours=3))
+                # The watchdog wakes with the clock, and has its turn meanwhile.
+                await claude.clock.sleep(0.05)
+                assert len(claude.model.requests) == 1
+            return ""
+
+    ended = await claude.start(bash("true"), recorder=Slow())
+
+    assert (ended.ending, len(claude.model.requests)) == (Ending.FINISHED, 2)
+
+
 async def test_a_missing_conversation_is_told_apart_and_costs_nothing(claude):
     ended = await claude.start(resume=True)
 

@@ -55,7 +55,7 @@ async def test_an_agent_that_keeps_failing_is_paused_and_the_breaker_opens_until
         while True:
             yield bash("true")
 
-    firm = await start_firm(parts={"be": loops}, stuck_repeats=2, failures_to_pause=2, breaker_failures=3)
+    firm = await start_firm(parts={"": loops}, stuck_repeats=2, failures_to_pause=2, breaker_failures=3)
     await firm.ceo.SteerAgent(agent="be-qa", text="Look around.")
     await firm.rest()
     assert await firm.story() == [("be-qa", "stuck")] * 2
@@ -71,17 +71,17 @@ async def test_an_agent_that_keeps_failing_is_paused_and_the_breaker_opens_until
     assert len(await firm.runs()) == 3
 
     await firm.skip(minutes=5)
-    assert (await firm.story())[3:] == [("be-pm", "stuck")]
+    assert (await firm.story())[3:] == [("fe-pm", "stuck")]
     assert "breaker" in await firm.holds()
 
     firm.cast.parts.clear()
     await firm.skip(minutes=5)
-    trial, after = (await firm.runs())[4:]
-    assert trial.end_time.ToNanoseconds() <= after.start_time.ToNanoseconds()
+    trial, *others = (await firm.runs())[4:]
+    assert [trial.end_time.ToNanoseconds() <= run.start_time.ToNanoseconds() for run in others] == [True, True]
     assert set(await firm.holds()) == {"failing"}
 
     await firm.skip(minutes=30)
-    assert sorted((await firm.story())[6:]) == [("be-pm", "done"), ("be-qa", "done")]
+    assert (await firm.story())[7:] == [("be-qa", "done")]
     assert await firm.holds() == {}
 
 

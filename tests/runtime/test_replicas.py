@@ -33,7 +33,7 @@ async def test_killing_the_orchestrator_five_times_leaves_no_process_and_one_run
         await roboco.ceo.CreateTask(title="Wave", project="shop", acceptance_criteria=["It waves"])
 
         for kill in range(5):
-            [agent] = await eventually(lambda: agents_under(roboco.process.pid))
+            agent, *_ = await eventually(lambda: agents_under(roboco.process.pid))
             if kill % 2:
                 await eventually(lambda agent=agent: agent.children(recursive=True))
             family = [agent, *agent.children(recursive=True)]

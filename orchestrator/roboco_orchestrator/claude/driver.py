@@ -1,9 +1,10 @@
 """Runs Claude Code in the sandbox, and holds each of its model calls until the supervisor allows it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from roboco_common.clock import Clock
 from roboco_common.errors import SetupError
@@ -19,6 +20,8 @@ from roboco_orchestrator.runner import Ending, Entry, Exit, Launch, Supervisor, 
 # Between them these two fire before every model call but the first. A hook that times out lets the call through,
 # so the limit is a week: a frozen orchestrator freezes its agents.
 GATES = {name: [{"hookCallbackIds": [name], "timeout": 7 * 24 * 3600}] for name in ("PostToolBatch", "Stop")}
+
+T = TypeVar("T")
 
 
 class ClaudeCode:
@@ -72,6 +75,7 @@ class Conversation:
         self._heard_at = clock.now()
         self._counted = Usage()
         self._opened = False
+        self._supervising = False
         self._cut_short: Exit | None = None
 
     def heard(self) -> None:
@@ -117,7 +121,8 @@ class Conversation:
         }
         added = await ask("mcp_set_servers", servers={SERVER: server})
         # A resumed conversation reports its earlier runs' usage too.
-        self._counted = await self._usage()
+        if launch.resume:
+            self._counted = await self._usage()
         if added["errors"]:
             await self._reconnect()
         if self._cut_short:
@@ -133,13 +138,22 @@ class Conversation:
         await self._count()
         if hook == "PostToolBatch" and not await self._has_tools():
             await self._reconnect()
-        text = None if self._cut_short else await self._supervisor.may_go_on(finishing=hook == "Stop")
+        text = None if self._cut_short else await self._excused(self._supervisor.may_go_on(hook == "Stop"))
         if text is None or self._cut_short:
             return {"continue": False}
         if not text:
             return {}
         self._supervisor.saw(Entry("prompt", text))
         return {"hookSpecificOutput": {"hookEventName": hook, "additionalContext": text}}
+
+    async def _excused(self, supervising: Awaitable[T]) -> T:
+        """While the supervisor waits out an outage of its own, Claude Code is silent and not stuck."""
+        self._supervising = True
+        try:
+            return await supervising
+        finally:
+            self._supervising = False
+            self.heard()
 
     async def _usage(self) -> Usage:
         return usage_of(await self._process.ask("get_usage", skip_behaviors=True))
@@ -148,7 +162,7 @@ class Conversation:
         total = await self._usage()
         if total != self._counted:
             new, self._counted = total - self._counted, total
-            await self._supervisor.spent(new)
+            await self._excused(self._supervisor.spent(new))
 
     async def _has_tools(self) -> bool:
         """Claude Code drops the tools of a server that was out of reach for a while, and does not say so."""
@@ -173,6 +187,8 @@ class Conversation:
     def _patience(self) -> float:
         """Seconds of silence that are still normal. A running tool, such as a test suite, has its own limit."""
         allowed = self._settings.stuck_seconds
+        if self._supervising:
+            return allowed
         if self._stream.running_tools:
             allowed += self._settings.tool_timeout_seconds
         return allowed - (self._clock.now() - self._heard_at).total_seconds()
