@@ -27,7 +27,7 @@ async def test_entries_of_every_type_come_back_newest_first_and_are_counted(comp
     second = await dev.ListEntries(page_size=4, page_token=first.next_page_token)
     stats = await dev.GetJournalStats()
 
-    assert contents(first) + contents(second) == [f"entry {kind}" for kind in (5, 4, 3, 2, 1, 0)]
+    assert contents(first) + contents(second) == [f"entry {kind}" for kind in (6, 5, 4, 3, 2, 1, 0)]
     assert (first.entries[0].tags, second.next_page_token) == (["sql"], "")
     assert contents(await company.ceo.ListEntries(type=LEARNING)) == ["entry 4"]
     assert dict(stats.entries_by_type) == {
@@ -36,9 +36,10 @@ async def test_entries_of_every_type_come_back_newest_first_and_are_counted(comp
         "decision": 1,
         "learning": 1,
         "struggle": 1,
+        "interruption": 1,
     }
-    assert (stats.total_entries, stats.last_entry_time) == (6, first.entries[0].create_time)
-    assert dict((await company.ceo.GetJournalStats()).entries_by_agent) == {"be-dev-1": 6, "be-qa": 1}
+    assert (stats.total_entries, stats.last_entry_time) == (7, first.entries[0].create_time)
+    assert dict((await company.ceo.GetJournalStats()).entries_by_agent) == {"be-dev-1": 7, "be-qa": 1}
     with refused("PRIVATE_JOURNAL"):
         await qa.GetJournalStats(agent="be-dev-1")
 
