@@ -9,14 +9,20 @@ from tests.support.company import eventually
 async def caught_up(ceo):
     """Until every service has relayed all its events, and handled all that it subscribes to."""
 
+    problems = []
+
     async def quiet():
         services = await health_of(ceo.clients, SERVICES)
+        problems[:] = [to_data(it) for it in services if not it.healthy or it.outbox_backlog or it.consumer_lag]
         assert not any(service.parked_events for service in services), services
-        return all(service.healthy and not service.outbox_backlog + service.consumer_lag for service in services)
+        return not problems
 
     # An event may have moved from an outbox to the bus between two of the first round's readings.
-    for _ in range(2):
-        await eventually(quiet)
+    try:
+        for _ in range(2):
+            await eventually(quiet)
+    except AssertionError as error:
+        raise AssertionError(problems) from error
 
 
 async def effects(ceo):

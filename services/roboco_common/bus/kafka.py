@@ -20,6 +20,7 @@ BATCH = 200
 SEND_SECONDS = 20.0
 STOP_SECONDS = 3.0
 IDLE_MS = 5000
+METADATA_MS = 15_000
 
 
 @contextmanager
@@ -98,7 +99,9 @@ class KafkaBus:
 
     async def lag(self, group: str, topics: Sequence[str]) -> int:
         async with self._consumer(group, topics) as consumer:
-            partitions = partitions_of(topics)
+            # Otherwise aiokafka learns of one topic at a time, with a pause for each. Nothing is fetched.
+            consumer.assign(partitions := partitions_of(topics))
+            consumer.pause(*partitions)
             done = await asyncio.gather(*map(consumer.committed, partitions))
             first, last = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
         return sum(last[part] - max(first[part], at or 0) for part, at in zip(partitions, done, strict=True))
@@ -127,6 +130,8 @@ class KafkaBus:
                 enable_auto_commit=False,
                 auto_offset_reset="earliest",
                 fetch_max_wait_ms=IDLE_MS,
+                # Mends a group that a lagging broker left without a topic. By default that takes five minutes.
+                metadata_max_age_ms=METADATA_MS,
             )
             try:
                 await consumer.start()
@@ -152,7 +157,11 @@ class KafkaBus:
             response = await admin.create_topics(
                 [NewTopic(t, PARTITIONS, replicas, topic_configs=config) for t in wanted]
             )
-        for _topic, code, *_ in response.topic_errors:
-            if code not in (0, TopicAlreadyExistsError.errno):
-                raise for_code(code)()
+            for _topic, code, *_ in response.topic_errors:
+                if code not in (0, TopicAlreadyExistsError.errno):
+                    raise for_code(code)()
+            # A broker learns of a new topic a little later. A group that is joined before then gets none of its partitions.
+            async with asyncio.timeout(SEND_SECONDS):
+                while wanted - {found["topic"] for found in await admin.describe_topics() if found["partitions"]}:
+                    await asyncio.sleep(0.05)
         self._created |= wanted
