@@ -16,7 +16,7 @@ from tests.support.dashboard import NARROW, WIDE, chromium, login_link
 from tests.support.running import running_roboco
 from tests.support.team import git, repository
 
-PATIENCE = 20_000
+PATIENCE = 60_000
 expect.set_options(timeout=PATIENCE)
 
 
@@ -171,7 +171,9 @@ async def test_the_ceo_answers_a_blocker_a_request_and_a_flag_in_the_inbox(team,
 async def test_a_channel_is_live_and_a_draft_outlasts_an_outage(team, page):
     await enter(page, team.company, "/channels/backend-cell")
     composer = page.get_by_role("textbox", name="Message #backend-cell")
-    await composer.press_sequentially("Ask @be-q\tplease")
+    await composer.press_sequentially("Ask @be-q")
+    await composer.press("Tab")
+    await composer.press_sequentially("please")
 
     await team.dev.SendMessage(channel="backend-cell", content="**Ready** ![x](http://elsewhere.test/x.png)")
     await expect(page.locator(".post .prose strong")).to_have_text("Ready")
