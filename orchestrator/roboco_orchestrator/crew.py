@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+from collections.abc import Callable
 from datetime import timedelta
 
 from sqlalchemy import func, select, update
@@ -32,6 +33,7 @@ class Crew:
         self._live: dict[int, tuple[Supervision, asyncio.Task[None]]] = {}
         # The trace of the latest event about a task or for an agent, which its next run continues.
         self.causes: dict[str, str] = {}
+        self.on_launch: Callable[[], None] = lambda: None
 
     def launch(self, record: AnyRow) -> None:
         assert self._machine.runner
@@ -41,7 +43,7 @@ class Crew:
         task = asyncio.create_task(run.carry_out(cause), context=contextvars.Context())
         self._live[record.number] = (supervision, task)
         task.add_done_callback(lambda _: self._live.pop(record.number))
-        self._office.changed()
+        self.on_launch()
 
     async def keep_leases(self) -> float | None:
         """Renews this replica's leases, passes on requests to stop, and ends the runs of dead replicas."""

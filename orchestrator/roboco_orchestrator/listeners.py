@@ -20,7 +20,7 @@ from roboco_orchestrator.tables import completions, runs, waits
 
 # When someone else makes one of these moves, whoever works on the task must stop at once.
 TAKES_AWAY = ("assign", "unclaim", "pause", "block", "quarantine", "cancel")
-CHANGES_NO_TURN = ("progress", "handoff", "plan")
+CHANGES_NO_TURN = ("progress", "handoff", "plan", "checkout")
 
 
 class Listeners:

@@ -48,4 +48,6 @@ async def start(process: Process) -> None:
         process.on_stop.callback(dispatcher.close)
         if process.settings.run_schedules:
             service.every("schedules", 3600, Schedules(office).keep)
-    office.on_change += [service.every(name, RECONCILE_SECONDS, step).wake for name, step in steps.items()]
+    loops = {name: service.every(name, RECONCILE_SECONDS, step) for name, step in steps.items()}
+    office.on_change += [loop.wake for loop in loops.values()]
+    crew.on_launch = loops["leases"].wake

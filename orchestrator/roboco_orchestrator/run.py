@@ -134,7 +134,9 @@ class Run:
     async def _open_checkout(self, briefing: Briefing, task: Task) -> None:
         office, supervision = self._office, self._supervision
         request = OpenWorkspaceRequest(task_id=task.id, agent=self._run.agent, wait_seconds=2)
-        while task.project and supervision.has_turn(task) and not supervision.stop.is_set():
+        # An approving PM reads the evidence and the diff, so a clone and its setup command would be wasted.
+        needed = task.project and task.turn.action != "complete"
+        while needed and supervision.has_turn(task) and not supervision.stop.is_set():
             opened = await office.tasks.OpenWorkspace(request)
             briefing.task = task = opened.task
             if opened.checkout.ready:

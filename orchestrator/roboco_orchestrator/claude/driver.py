@@ -136,7 +136,7 @@ class Conversation:
 
     async def _gate(self, hook: str) -> Json:
         await self._count()
-        if hook == "PostToolBatch" and not await self._has_tools():
+        if not await self._has_tools():
             await self._reconnect()
         text = None if self._cut_short else await self._excused(self._supervisor.may_go_on(hook == "Stop"))
         if text is None or self._cut_short:
