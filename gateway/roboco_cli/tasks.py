@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from roboco.project.v1.evidence_pb2 import ReceiptApproval, ReceiptCriterion
 
 CEO_COMMANDS = {
-    "approve": "`roboco task approve {id}`, or `roboco task reject {id} --reason TEXT`",
+    "approve": "`roboco task approve {id}{head}`, or `roboco task reject {id} --reason TEXT`",
     "unblock": "`roboco task unblock {id} --answer TEXT`",
     "release": "`roboco task release {id}`",
     "activate": "`roboco task activate {id}`",
@@ -201,7 +201,8 @@ async def why(task_id: TaskId, as_json: Json = False) -> None:
     turn = task.turn
     held = await _holds_on(turn.actor) if turn.actor not in ("", "ceo") else []
     data = as_data(task)
-    command = CEO_COMMANDS.get(turn.action, "").format(id=task.id) if turn.actor == "ceo" else ""
+    head = task.work.head_sha and f" --sha {task.work.head_sha[:12]}"
+    command = CEO_COMMANDS.get(turn.action, "").format(id=task.id, head=head) if turn.actor == "ceo" else ""
     report(
         {name: data[name] for name in ("id", "title", "status", "turn", "blocker", "dependencies", "feedback")}
         | {"explanation": standing(task), "held_by": held},

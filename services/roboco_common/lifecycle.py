@@ -113,7 +113,9 @@ MOVES = {
     "qa_pass": Move((AWAITING_QA,), (_QA,), (AWAITING_DOCS,)),
     "qa_fail": Move((AWAITING_QA,), (_QA,), (NEEDS_REVISION,)),
     "submit_docs": Move((AWAITING_DOCS,), (Party.DOCUMENTER,), (AWAITING_PM,)),
-    "void_verdict": Move((AWAITING_DOCS, *APPROVING), (_SYSTEM,), (VERIFYING, PAUSED), parents=False),
+    "void_verdict": Move(
+        (AWAITING_DOCS, *APPROVING), (_SYSTEM,), (VERIFYING, PAUSED, AWAITING_PR, NEEDS_REVISION)
+    ),
     "submit_up": Move((IN_PROGRESS,), (_AUTHOR, _SYSTEM), (AWAITING_PR, AWAITING_PM), parents=True),
     "pr_pass": Move((AWAITING_PR,), (_QA,), (AWAITING_PM,)),
     "pr_fail": Move((AWAITING_PR,), (_QA,), (NEEDS_REVISION,)),

@@ -96,14 +96,25 @@ def sign(change: Change, notes: str) -> None:
 
 
 def void_verdict(change: Change, work: git.Work, *, slot_taken: bool) -> None:
-    """The author changed more than docs after the review."""
-    if not slot_taken:
+    """More than docs changed after the review: the author committed, or a parent's child was reverted."""
+    if not work.files:
+        return_to_author(change, "A change after the review left the diff against the target branch empty.")
+    elif change.task.is_parent:
+        take_work(change.task, work)
+        change.move("void_verdict", lc.AWAITING_PR, "Its branch changed after the review.")
+    elif slot_taken:
+        return_to_author(
+            change, "Code changed after the review, which voids it. Submit the task again.", lc.PAUSED
+        )
+    else:
         verify(change, "void_verdict", work)
-        return
-    reason = "Code changed after the review, which voids it. Submit the task again."
+
+
+def return_to_author(change: Change, reason: str, to: lc.Status = lc.NEEDS_REVISION) -> None:
+    """Voids the verdict on work that its author has to submit again. It is no rejection."""
     detours.clear_verdicts(change.task)
-    detours.tell(change.task, SYSTEM, reason)
-    change.move("void_verdict", lc.PAUSED, reason)
+    change.task.feedback.CopyFrom(pb.Feedback(author=SYSTEM, issues=[reason]))
+    change.move("void_verdict", to, reason)
 
 
 def submit_up(change: Change, work: git.Work, notes: str) -> None:

@@ -76,6 +76,8 @@ class Holding:
                     needs_ceo=task.blocker.needs_ceo,
                 )
             )
+            # After the release it is approved anew, so an earlier approval must not land it.
+            task.ClearField("landing")
             task.bookkeeping.return_to.append(task.status)
             change.move("quarantine", lc.QUARANTINED, request.reason)
             return tx.answer(rpc.QuarantineTaskResponse(task=task))

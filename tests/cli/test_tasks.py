@@ -33,7 +33,8 @@ async def test_a_task_goes_from_a_relative_path_to_a_verified_merge_and_back(tea
     assert "--no-agents" in await roboco.run("task", "why", "1")
 
     await team.walk("TASK-1", "awaiting_ceo_approval", {"greeting.py": "HELLO = 1\n"})
-    assert "roboco task approve TASK-1" in await roboco.run("task", "why", task["uuid"])
+    assert "roboco task approve TASK-1 --sha " in await roboco.run("task", "why", task["uuid"])
+    assert "you approved 0000000" in await roboco.refusal("task", "approve", "1", "--sha", "0000000")
     assert "roboco task approve TASK-1" in await roboco.run("inbox")
     assert "+HELLO = 1\n" in await roboco.run("task", "diff", "task-001")
 
