@@ -22,9 +22,17 @@ ISOLATION = (
 )
 PASSED_ON = (
     *("LANG", "LC_ALL", "TZ", "USER", "LOGNAME", "PYENV_VERSION", "RUSTUP_TOOLCHAIN"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"),
     *("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "NPM_CONFIG_REGISTRY", "GOPROXY", "GOSUMDB"),
 )
+
+
+def no_proxy(environ: Mapping[str, str], *hosts: str | None) -> dict[str, str]:
+    """Adds this machine, and `hosts`, to what is reached without a proxy. Few programs assume that by themselves."""
+    theirs = environ.get("NO_PROXY") or environ.get("no_proxy")
+    # A star means every host only if it stands alone.
+    direct = theirs if theirs == "*" else ",".join(filter(None, (theirs, "localhost,127.0.0.1", *hosts)))
+    return dict.fromkeys(("NO_PROXY", "no_proxy"), direct)
 
 
 class Sandbox:
@@ -67,7 +75,8 @@ class Sandbox:
         """All the variables of a confined program whose own home, which must be writable, is `home`."""
         # An address with a login in it is a credential.
         passed = {name: value for name in PASSED_ON if (value := self._environ.get(name)) and "@" not in value}
-        return {"LANG": "C.UTF-8", **passed, **self._toolchains.variables, "HOME": str(home), "TERM": "dumb"}
+        passed |= no_proxy(self._environ)
+        return {"LANG": "C.UTF-8", **passed, **self.toolchains.variables, "HOME": str(home), "TERM": "dumb"}
 
     async def check(self) -> None:
         """Raises SetupError unless a confined program can run on this machine."""
@@ -95,7 +104,7 @@ class Sandbox:
         )
 
     @cached_property
-    def _toolchains(self) -> Toolchains:
+    def toolchains(self) -> Toolchains:
         return find_toolchains(self._environ, outside=self._home.path)
 
     @cached_property
@@ -103,7 +112,7 @@ class Sandbox:
         """The mounts that every confined program gets."""
         words = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         shown = [folder for folder in SYSTEM if folder.exists() and not folder.is_symlink()]
-        shown += self._toolchains.shown
+        shown += self.toolchains.shown
         # With systemd-resolved or NetworkManager, this file is a link into /run.
         if not inside(resolver := Path("/etc/resolv.conf").resolve(), shown):
             shown.append(resolver)
@@ -111,7 +120,7 @@ class Sandbox:
             words += ["--ro-bind-try", str(path), str(path)]
         for link in filter(Path.is_symlink, SYSTEM):
             words += ["--symlink", str(link.readlink()), str(link)]
-        for path in (*_private_files(Path("/etc")), *self._toolchains.hidden, self._home.path.resolve()):
+        for path in (*_private_files(Path("/etc")), *self.toolchains.hidden, self._home.path.resolve()):
             if inside(path, shown):
                 words += ["--tmpfs", str(path)] if path.is_dir() else ["--dev-bind", os.devnull, str(path)]
         return words

@@ -1,7 +1,9 @@
 """Finds the user's compilers and interpreters, so that a sandbox can show them and nothing else of the user's."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,12 +33,26 @@ INDEX_LOGINS = ("pip.conf", ".condarc", "etc/npmrc", "conf/settings.xml")
 # No folder that holds one of these, in the user's home, is ever shown whole.
 PERSONAL = (".ssh", ".aws", ".gnupg", ".config/gh", ".local/share/keyrings", ".cargo/credentials.toml", ".claude")
 
+SITE_PACKAGES = "lib*/python*/*-packages"
+# Where setuptools' finder for an editable install says that each package is.
+MAPPED_PACKAGE = re.compile(r"""['"]: ['"](/.*?)['"][,}]""")
+
 
 @dataclass(frozen=True)
 class Toolchains:
     shown: list[Path]
     hidden: list[Path]
     variables: dict[str, str]
+    site_packages: list[Path]
+
+    def editable_folders(self) -> Iterator[Path]:
+        """Where the user's Pythons import from, because of a `pip install -e` or the like."""
+        for site in self.site_packages:
+            for file in sorted([*site.glob("*.pth"), *site.glob("__editable__*finder.py")]):
+                with suppress(OSError):
+                    text = os.fsdecode(file.read_bytes())
+                    yield from (Path(line.rstrip()) for line in text.splitlines() if line.startswith("/"))
+                    yield from (Path(package).parent for package in MAPPED_PACKAGE.findall(text))
 
 
 def find_toolchains(environ: Mapping[str, str], *, outside: Path) -> Toolchains:
@@ -60,6 +76,11 @@ def find_toolchains(environ: Mapping[str, str], *, outside: Path) -> Toolchains:
     on_path = [folder for folder in map(Path, environ.get("PATH", os.defpath).split(":")) if may_show(folder)]
 
     wanted = set(named.values())
+    # Python looks for what `pip install --user` has installed under HOME too.
+    user_base = Path(environ.get("PYTHONUSERBASE") or user / ".local")
+    if sites := set(filter(may_show, user_base.glob(SITE_PACKAGES))):
+        named["PYTHONUSERBASE"] = user_base
+        wanted |= sites
     for folder in set(on_path).union(*map(_linked_folders, on_path)):
         wanted.add(folder)
         if folder.name in ("bin", "sbin") and not inside(folder, SYSTEM):
@@ -75,7 +96,10 @@ def find_toolchains(environ: Mapping[str, str], *, outside: Path) -> Toolchains:
     logins = {root / name for root in wanted for name in INDEX_LOGINS if os.access(root / name, os.R_OK)}
     variables = {name: str(path) for name, path in named.items()}
     variables["PATH"] = ":".join(dict.fromkeys(map(str, on_path)))
-    return Toolchains(shown, sorted(path for path in logins if inside(path, shown)), variables)
+    pythons = [folder.parent for folder in on_path if folder.name == "bin"]
+    pythons += named["PYENV_ROOT"].glob("versions/*") if "PYENV_ROOT" in named else []
+    sites.update(*(python.glob(SITE_PACKAGES) for python in pythons))
+    return Toolchains(shown, sorted(path for path in logins if inside(path, shown)), variables, sorted(sites))
 
 
 def inside(path: Path, folders: Iterable[Path]) -> bool:

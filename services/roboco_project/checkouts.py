@@ -79,7 +79,7 @@ class Checkouts:
             branch=branch_of(task.task_id),
             readable_paths=map(str, desk.checkout.readable),
             writable_paths=[str(desk.checkout.home)],
-            environment={"HOME": str(desk.checkout.home)},
+            environment=desk.checkout.variables(),
             work_session_id=session_id,
             target_ref=f"origin/{target}",
             remarks=map(captured, remarks),

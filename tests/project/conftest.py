@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from roboco_bootstrap.programs import program
@@ -12,10 +14,10 @@ from tests.support.team import repository
 def mirrored(tmp_path):
     """`await mirrored(files, **recipe)`: the git layer alone, on a new repository at `.remote.folder`."""
 
-    async def make(files=None, **recipe):
+    async def make(files=None, environ=os.environ, confined=True, **recipe):
         source = await repository(tmp_path / "source", files)
         home = Home(tmp_path / "a home")
-        sandbox = Sandbox(await program("bwrap"), home)
+        sandbox = Sandbox(await program("bwrap") if confined else None, home, environ)
         made = Repository(home.path / "sample", Remote(str(source)), "main", Recipe(**recipe), sandbox)
         await made.sync()
         return made

@@ -1,3 +1,8 @@
+import os
+import sysconfig
+import venv
+from pathlib import Path
+
 import psutil
 import pytest
 
@@ -121,6 +126,44 @@ async def test_only_landed_code_leaves_a_cache_for_later_checks(mirrored):
     seen = [(await run_checks(repository, sha))[0].output for sha in (landed, unlanded, landed)]
 
     assert seen == ["", "landed\n", "landed\n"]
+
+
+@pytest.mark.parametrize("confined", [True, False])
+async def test_an_editable_install_of_the_users_clone_imports_the_commit_that_is_checked(
+    mirrored, tmp_path, confined
+):
+    env = tmp_path / "source/.venv"
+    check = "python -c 'import nested, flat; print(nested.WHO, flat.WHO)'"
+    files = dict.fromkeys(("src/nested.py", "lib/flat/__init__.py"), "WHO = 'committed'")
+    repository = await mirrored(files, {"PATH": f"{env}/bin:{os.defpath}"}, confined, checks=(("test", check),))
+    venv.create(env, symlinks=True)
+    [site] = env.glob("lib/python*/site-packages")
+    (site / "__editable__.nested-1.0.pth").write_text(f"{env.parent}/src\n")
+    (site / "__editable___flat_1_0_finder.py").write_text(f"MAPPING = {{'flat': '{env.parent}/lib/flat'}}\n")
+    for name in files:
+        (env.parent / name).write_text("WHO = 'user'")
+
+    [outcome] = await run_checks(repository, await repository.sync())
+
+    assert outcome.output == "committed committed\n"
+
+
+async def test_checks_find_what_pip_installed_for_the_user_and_reach_loopback_without_the_proxy(
+    mirrored, tmp_path
+):
+    user, python = (
+        tmp_path / "user",
+        Path(sysconfig.get_config_var("BINDIR"), f"python{sysconfig.get_python_version()}"),
+    )
+    site = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": user / ".local"}))
+    site.mkdir(parents=True)
+    (site / "runner.py").write_text("import urllib.request as it; print(it.proxy_bypass('localhost'))")
+    environ = {"HOME": str(user), "PATH": f"{python.parent}:{os.defpath}", "http_proxy": "http://127.0.0.1:9"}
+    repository = await mirrored(environ=environ, checks=(("test", f"{python.name} -m runner"),))
+
+    [outcome] = await run_checks(repository, await repository.sync())
+
+    assert outcome.output == "True\n"
 
 
 @pytest.mark.parametrize(

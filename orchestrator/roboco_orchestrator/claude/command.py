@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from roboco_common.errors import SetupError
 from roboco_common.home import cache_folder
+from roboco_common.sandbox import no_proxy
 from roboco_common.settings.runtime import RuntimeSettings
 from roboco_orchestrator.runner import Launch
 
@@ -115,15 +116,10 @@ def arguments(launch: Launch) -> list[str]:
 
 
 def environment(launch: Launch, settings: RuntimeSettings, environ: Mapping[str, str]) -> dict[str, str]:
-    # Claude Code would send even loopback requests, and the run's token with them, to a proxy.
-    direct = (
-        environ.get("NO_PROXY") or environ.get("no_proxy"),
-        "localhost,127.0.0.1",
-        urlsplit(launch.mcp_url).hostname,
-    )
     return {
         **launch.environment,
-        **dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(filter(None, direct))),
+        # Otherwise the run's token would go to a proxy.
+        **no_proxy(environ, urlsplit(launch.mcp_url).hostname),
         **{name: value for name in PASSED_ON if (value := environ.get(name, "").strip())},
         **SWITCHES,
         "CLAUDE_CONFIG_DIR": str(launch.home / ".claude"),

@@ -1,6 +1,7 @@
 """A clone that untrusted code can write. Its hooks, filters and links are that code's, so every command that
 touches it runs in the sandbox, and even a file is only ever put there from inside."""
 
+import os
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from roboco_common.sandbox import Sandbox
 from roboco_project.git.command import GIT, OBJECT_NAME, OWN, output_of
 from roboco_project.git.mirror import Mirror
 from roboco_project.git.process import Finished, run
+from roboco_project.git.remote import Remote
 
 # A filter that an agent configured can hang any git command here.
 SECONDS = 600
@@ -37,6 +39,19 @@ class Checkout:
     mirror: Mirror
     readable: tuple[Path, ...]
     sandbox: Sandbox
+    remote: Remote
+
+    def variables(self) -> dict[str, str]:
+        """For whatever runs the project's code here.
+
+        An editable install of the user's own clone would have it test that clone's code, or find none.
+        """
+        inner = []
+        for folder in map(Path.resolve, self.sandbox.toolchains.editable_folders()):
+            clone = next((it for it in (folder, *folder.parents) if os.path.lexists(it / ".git")), None)
+            if clone and (clone == self.remote.folder or clone.name == self.remote.name):
+                inner.append(str(self.path / folder.relative_to(clone)))
+        return {"HOME": str(self.home)} | ({"PYTHONPATH": ":".join(dict.fromkeys(inner))} if inner else {})
 
     async def clone(self) -> None:
         self.path.mkdir(parents=True)
@@ -128,7 +143,7 @@ class Checkout:
         return await run(
             self._confined("bash", "-o", "pipefail", "-c", "--", command),
             cwd=self.path,
-            env=self._environment({"CI": "true", "NO_COLOR": "1"}),
+            env=self._environment({"CI": "true", "NO_COLOR": "1", **self.variables()}),
             seconds=seconds,
             max_output=max_output,
             keep=keep,

@@ -97,7 +97,7 @@ class Repository:
         modules = self.folder / "submodules"
         for folder in (home, modules):
             folder.mkdir(parents=True, exist_ok=True)
-        return Checkout(path, home, self.mirror, (self.mirror.path, modules), self._sandbox)
+        return Checkout(path, home, self.mirror, (self.mirror.path, modules), self._sandbox, self.remote)
 
     async def clone(self, checkout: Checkout, commit: str, branch: str | None = None) -> None:
         """Makes a new clone at a commit. Writing the files is the slow part, and the spare has most of them."""
