@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from datetime import date
 
-from sqlalchemy import bindparam, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Text, bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1.run_pb2 import HOLD_KIND_DAY_BUDGET
@@ -21,7 +21,12 @@ TASKS_COMPARED, FEWEST_COMPARED = 50, 5
 
 _LIMIT = select(allowances.c.limit_usd).where(allowances.c.subject == bindparam("subject")).scalar_subquery()
 _DAY = select(func.sum(spending.c.cost_usd), _LIMIT).where(spending.c.day == bindparam("day"))
-_TASK = select(func.sum(runs.c.cost_usd), _LIMIT).where(runs.c.task_id == bindparam("subject"))
+_asked = func.unnest(bindparam("subjects", type_=ARRAY(Text))).table_valued("name").render_derived()
+_TASKS = select(
+    _asked.c.name,
+    select(func.sum(runs.c.cost_usd)).where(runs.c.task_id == _asked.c.name).scalar_subquery(),
+    select(allowances.c.limit_usd).where(allowances.c.subject == _asked.c.name).scalar_subquery(),
+).select_from(_asked)
 _SPEND = insert(spending).on_conflict_do_update(
     spending.primary_key, set_={"cost_usd": spending.c.cost_usd + insert(spending).excluded.cost_usd}
 )
@@ -60,9 +65,15 @@ class Budgets:
         return Budget(run_id(run.number), run.cost_usd, self._settings.budget_run_usd, "It is budget_run_usd.")
 
     async def of_task(self, db: Queries, task_id: str) -> Budget:
-        [(spent, raised)] = await db.rows(_TASK, subject=task_id)
-        limit = max(raised or 0, self._settings.budget_task_usd)
-        return Budget(task_id, spent or 0, limit, f"`roboco budget raise {task_id}` allows more.")
+        [budget] = await self.of_tasks(db, [task_id])
+        return budget
+
+    async def of_tasks(self, db: Queries, task_ids: list[str]) -> list[Budget]:
+        usual = self._settings.budget_task_usd
+        return [
+            Budget(name, spent or 0, max(raised or 0, usual), f"`roboco budget raise {name}` allows more.")
+            for name, spent, raised in await db.rows(_TASKS, subjects=task_ids)
+        ]
 
     async def of_day(self, db: Queries, day: date | None = None) -> Budget:
         day = day or self._office.today()

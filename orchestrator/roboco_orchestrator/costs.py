@@ -73,6 +73,12 @@ class Costs:
             coordinating_usd=total - (building or 0),
         )
 
+    async def get_task_budgets(
+        self, request: pb.GetTaskBudgetsRequest, caller: Caller
+    ) -> pb.GetTaskBudgetsResponse:
+        found = await self._budgets.of_tasks(self._db, list(request.task_ids))
+        return pb.GetTaskBudgetsResponse(budgets={budget.subject: budget.message() for budget in found})
+
     async def raise_budget(self, request: pb.RaiseBudgetRequest, caller: Caller) -> pb.RaiseBudgetResponse:
         office, settings = self._office, self._office.settings
         task = await office.task(request.task_id) if request.task_id else None

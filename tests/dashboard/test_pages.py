@@ -14,6 +14,10 @@ from tests.support.company import eventually
 from tests.support.dashboard import EVERYTHING, Html
 
 HOSTILE = """"'></textarea></title><hostile onclick="x()"> ![x](http://elsewhere.test/x.png) [x](javascript:x())"""
+LEFT_OUT = re.compile(
+    r"^/api/|\.csv|(agents/|agent=|assigned_to=)(?!be-dev-1)|channels/(?!backend)|stage=(?!todo)|task_id=(?!TASK-2)"
+    r"|TASK-[3-6]/"
+)
 MOVE_OF = {method.name: method.GetOptions().Extensions[access].move for method in ALL_METHODS}
 
 
@@ -72,11 +76,11 @@ async def fill_with(team, text):
 
 
 async def crawl(http):
-    """Every page that links lead to, as {address: Html}. Of the agents' pages, one stands for all."""
+    """Every page that links lead to, as {address: Html}. Of pages that are alike, one stands for all."""
     pages, queue = {}, ["/"]
     while queue:
         address = queue.pop()
-        if address in pages or re.search(r"(agents/|agent=|assigned_to=)(?!be-dev-1)|^/api/|\.csv", address):
+        if address in pages or LEFT_OUT.search(address):
             continue
         response = await http.get(address)
         assert response.status_code == 200, address
@@ -185,6 +189,19 @@ async def test_the_company_page_shows_each_service_and_a_pause(company, connect)
     assert sum(name.startswith("seat-") for name in page.values_of("id")) == 18
     assert "Resume" in page.values_of("data-rpc")
     assert "Pause" not in page.values_of("data-rpc")
+
+
+async def test_a_parents_cost_includes_its_descendants(team, connect):
+    root = await team.file(assigned_to="main-pm")
+    middle = await team.file("The middle", parent_id=root, assigned_to="be-pm")
+    leaf = await team.file("The leaf", parent_id=middle)
+    for task_id, cost in ((root, 0.25), (middle, 0.5), (leaf, 2), (await team.file(), 8)):
+        await record_run(team.company, task_id, cost)
+
+    page = Html((await (await connect(team.company)).get(f"/tasks/{root}")).text)
+
+    assert "$2.75 with its children" in page.text
+    assert "$0.25 of $40.00 for its own runs" in page.text
 
 
 async def test_costs_are_charted_and_exported_as_text_cells(start_team, connect):

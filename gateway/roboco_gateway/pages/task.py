@@ -8,12 +8,13 @@ from fastapi.responses import HTMLResponse
 
 from roboco.journal.v1.journal_pb2 import ListEntriesRequest
 from roboco.messaging.v1.messaging_pb2 import ListMessagesRequest
-from roboco.orchestrator.v1.orchestrator_pb2 import GetCostsRequest, ListRunsRequest
+from roboco.orchestrator.v1.orchestrator_pb2 import ListRunsRequest
 from roboco.project.v1.evidence_pb2 import GetDiffRequest, GetReceiptRequest, ListSavedWorkRequest
 from roboco.task.v1.task_pb2 import Task
 from roboco.task.v1.task_service_pb2 import GetTaskRequest, ListTaskHistoryRequest
 from roboco_gateway import diffs
 from roboco_gateway.graph import Graph, lay_out
+from roboco_gateway.spending import spending_of
 from roboco_gateway.visit import Visit, Visiting
 
 # Files past this many lines of a diff are sent when they are opened.
@@ -23,10 +24,10 @@ router = APIRouter(prefix="/tasks/{name}")
 
 
 async def _tab(visit: Visit, task: Task, tab: str, **context: Any) -> Response:
-    costs, latest = await visit.ask_around(
-        GetCostsRequest(task_id=task.id), ListRunsRequest(task_id=task.id, page_size=1)
+    spending, [latest] = await asyncio.gather(
+        spending_of(visit, [task]), visit.ask_around(ListRunsRequest(task_id=task.id, page_size=1))
     )
-    frame = {"task": task, "costs": costs, "latest_run": next(iter(latest.runs), None), "tab": tab}
+    frame = {"task": task, "spent": spending.get(task.id), "latest_run": next(iter(latest.runs), None), "tab": tab}
     return await visit.page(f"task/{tab}.html", **frame, **context)
 
 

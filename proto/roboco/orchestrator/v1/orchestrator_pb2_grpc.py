@@ -105,6 +105,11 @@ class OrchestratorServiceStub:
                 request_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetCostsRequest.SerializeToString,
                 response_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetCostsResponse.FromString,
                 _registered_method=True)
+        self.GetTaskBudgets = channel.unary_unary(
+                '/roboco.orchestrator.v1.OrchestratorService/GetTaskBudgets',
+                request_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTaskBudgetsRequest.SerializeToString,
+                response_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTaskBudgetsResponse.FromString,
+                _registered_method=True)
         self.RaiseBudget = channel.unary_unary(
                 '/roboco.orchestrator.v1.OrchestratorService/RaiseBudget',
                 request_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.RaiseBudgetRequest.SerializeToString,
@@ -216,6 +221,13 @@ class OrchestratorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetTaskBudgets(self, request, context):
+        """What each task's own runs have cost, against its limit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RaiseBudget(self, request, context):
         """Raises one task's budget or today's. Work that the old one had stopped goes on.
         """
@@ -295,6 +307,11 @@ def add_OrchestratorServiceServicer_to_server(servicer, server):
                     servicer.GetCosts,
                     request_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetCostsRequest.FromString,
                     response_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetCostsResponse.SerializeToString,
+            ),
+            'GetTaskBudgets': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTaskBudgets,
+                    request_deserializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTaskBudgetsRequest.FromString,
+                    response_serializer=roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTaskBudgetsResponse.SerializeToString,
             ),
             'RaiseBudget': grpc.unary_unary_rpc_method_handler(
                     servicer.RaiseBudget,
@@ -681,6 +698,33 @@ class OrchestratorService:
             '/roboco.orchestrator.v1.OrchestratorService/GetCosts',
             roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetCostsRequest.SerializeToString,
             roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetCostsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTaskBudgets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/roboco.orchestrator.v1.OrchestratorService/GetTaskBudgets',
+            roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTaskBudgetsRequest.SerializeToString,
+            roboco_dot_orchestrator_dot_v1_dot_orchestrator__pb2.GetTaskBudgetsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,8 @@ class OrchestratorServiceStub:
     An unknown run, or an agent that has never run: NOT_FOUND.
     """
     GetCosts: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.GetCostsRequest, _orchestrator_pb2.GetCostsResponse]
+    GetTaskBudgets: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.GetTaskBudgetsRequest, _orchestrator_pb2.GetTaskBudgetsResponse]
+    """What each task's own runs have cost, against its limit."""
     RaiseBudget: _aio.UnaryUnaryMultiCallable[_orchestrator_pb2.RaiseBudgetRequest, _orchestrator_pb2.RaiseBudgetResponse]
     """Raises one task's budget or today's. Work that the old one had stopped goes on."""
 
@@ -171,6 +173,14 @@ class OrchestratorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _orchestrator_pb2.GetCostsRequest,
         context: _aio.ServicerContext[_orchestrator_pb2.GetCostsRequest, _abc.Awaitable[_orchestrator_pb2.GetCostsResponse]],
     ) -> _abc.Awaitable[_orchestrator_pb2.GetCostsResponse]: ...
+
+    @_abc_1.abstractmethod
+    def GetTaskBudgets(
+        self,
+        request: _orchestrator_pb2.GetTaskBudgetsRequest,
+        context: _aio.ServicerContext[_orchestrator_pb2.GetTaskBudgetsRequest, _abc.Awaitable[_orchestrator_pb2.GetTaskBudgetsResponse]],
+    ) -> _abc.Awaitable[_orchestrator_pb2.GetTaskBudgetsResponse]:
+        """What each task's own runs have cost, against its limit."""
 
     @_abc_1.abstractmethod
     def RaiseBudget(
