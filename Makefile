@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo up stack test test-live chaos lint proto docs migration fixture lock setup
+.PHONY: bench demo up stack test test-live chaos lint proto docs migration fixture lock setup
 
 demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 	@$(BIN)/roboco demo
@@ -13,6 +13,9 @@ up: $(READY)  ## Run your own company
 
 stack: $(READY)  ## The compose file's processes, on Kafka, without Docker
 	@$(BIN)/python -m roboco_bootstrap.stack deploy/compose.yaml $(if $(REPLICAS),deploy/replicas.yaml)
+
+bench: $(READY)  ## RoboCo beside its peers, then every tool, page and command. About 25 minutes.
+	for part in calls tour wake checkouts pages events; do $(BIN)/python -m bench.$$part || exit; done
 
 test: lint  ## Everything that CI runs
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -1,7 +1,9 @@
-"""Tool calls, start time and idle cost: RoboCo beside its peers. `python -m bench.calls [PRODUCT...]`"""
+"""Tool calls, start time and idle cost: RoboCo beside its peers. `python -m bench.calls [PART...]`
+
+A run of all parts also draws the chart of docs/performance.md.
+"""
 
 import asyncio
-import json
 import random
 import statistics
 import sys
@@ -11,6 +13,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from bench.chart import draw
 from bench.load import McpClient, http_session, idle_footprint, measure
 from bench.peers import Paperclip, backlog_workloads
 from roboco_bootstrap.children import child, reserved_port
@@ -21,11 +24,25 @@ from tests.support.running import Roboco, family
 from tests.support.team import repository
 
 CLIENTS, MANY_CLIENTS = 18, 180
-SECONDS, IDLE_SECONDS, RESTARTS = 5, 30, 3
-RESULTS = Path(__file__).with_name("results.json")
-WORDS = (
-    ["parser", "cache", "retry", "window", "limit", "header", "schema", "index", "branch", "review", "login", "order", "cart", "invoice", "test", "fix"]
-)
+SECONDS, IDLE_SECONDS, RESTARTS = 4, 20, 3
+WORDS = [
+    "parser",
+    "cache",
+    "retry",
+    "window",
+    "limit",
+    "header",
+    "schema",
+    "index",
+    "branch",
+    "review",
+    "login",
+    "order",
+    "cart",
+    "invoice",
+    "test",
+    "fix",
+]
 
 
 def text(number):
@@ -193,7 +210,7 @@ async def main(names):
             with tempfile.TemporaryDirectory(prefix="roboco-bench-") as folder:
                 await bench(product, Path(folder), session, results.setdefault(product, {}))
     if not names:
-        RESULTS.write_text(json.dumps(results, indent=1))
+        draw(results)
 
 
 if __name__ == "__main__":

@@ -30,13 +30,13 @@ class Measured:
         )
 
 
-async def measure(calls, seconds, most=None):
-    """`calls` has one async function for each client, which gets the number of its call. `most` caps a client's calls."""
+async def measure(calls, seconds):
+    """`calls` has one async function for each client, which gets the number of its call."""
     begin = time.perf_counter() + WARM_UP_SECONDS
     end, times, errors = begin + seconds, [], []
 
     async def client(call):
-        for number in count() if most is None else range(most):
+        for number in count():
             if (sent := time.perf_counter()) >= end:
                 return
             try:

@@ -7,7 +7,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import roboco_common  # noqa: F401  (it must configure gRPC before anything imports that)
 from bench.fill import PROJECT, fill
 from roboco_gateway.pages.inbox import PAGE_SIZE
 from tests.support.dashboard import chromium, http_client, login_link
