@@ -1,12 +1,12 @@
 """Whether this machine can run agents at all: a sandbox, Claude Code, a credential and room on the disk."""
 
 import os
-import shutil
 from collections.abc import Mapping
 
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco_common.database import Transaction
 from roboco_common.errors import SetupError
+from roboco_common.home import FULL_MB
 from roboco_common.sandbox import Sandbox
 from roboco_orchestrator import holds
 from roboco_orchestrator.blueprints import overrides
@@ -57,10 +57,10 @@ class Machine:
         return runner
 
     async def hold_for_the_disk(self, tx: Transaction, is_held: bool) -> None:
-        home, least = self._office.process.home.path, self._office.settings.min_free_disk_mb
-        free = shutil.disk_usage(home).free >> 20
+        home = self._office.process.home
+        free, least = home.free_mb, max(self._office.settings.min_free_disk_mb, FULL_MB)
         if free < least and not is_held:
-            detail = f"Only {free} MB are free in {home}. Agents start again once {least} MB are."
+            detail = f"Only {free} MB are free in {home.path}. Agents start again once {least} MB are."
             await holds.place(tx, pb.HOLD_KIND_DISK, detail, needs_ceo=True)
         elif is_held and free >= least:
             await holds.lift(tx, [pb.HOLD_KIND_DISK])

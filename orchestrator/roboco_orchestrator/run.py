@@ -34,9 +34,9 @@ from roboco_orchestrator.identity import Identity
 from roboco_orchestrator.ladder import OUTAGE_OF
 from roboco_orchestrator.office import Office
 from roboco_orchestrator.opening import Briefing
-from roboco_orchestrator.records import get_run, run_id, set_state
+from roboco_orchestrator.records import FAILURES, get_run, run_id, set_state
 from roboco_orchestrator.runner import Ending, Entry, Exit, Launch, Runner
-from roboco_orchestrator.supervision import Supervision, patiently, working_state
+from roboco_orchestrator.supervision import DISK_IS_FULL, Supervision, patiently, working_state
 from roboco_orchestrator.tables import runs
 
 log = logging.getLogger(__name__)
@@ -81,6 +81,9 @@ class Run:
                 verdict = Verdict(pb.OUTCOME_CRASHED, str(error) or repr(error))
             finally:
                 writing.cancel()
+            # Judged now: the end cannot be recorded until there is room again.
+            if verdict.outcome in FAILURES and self._office.process.home.is_full:
+                verdict = DISK_IS_FULL
             await patiently(supervision.recorder.flush)
             words, idle = supervision.closing_words, not supervision.worked
             await patiently(lambda: self._endings.end(run.number, verdict, words, idle))

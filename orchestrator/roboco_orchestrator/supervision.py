@@ -27,6 +27,7 @@ from roboco_orchestrator.transcripts import Recorder, shown
 
 TAKES_A_TASK = ("roboco_task_claim", "roboco_task_resume")
 DOES_NO_WORK = ("roboco_task_scan", "roboco_agent_idle")
+DISK_IS_FULL = Verdict(pb.OUTCOME_STOPPED, "The disk is full.")
 
 T = TypeVar("T")
 
@@ -157,6 +158,8 @@ class Supervision:
 
     async def reason_to_stop(self, run: AnyRow) -> Verdict | None:
         db = self._office.db
+        if self._office.process.home.is_full:
+            return DISK_IS_FULL
         for budget in await self._budgets.over(db, run):
             if budget.is_spent:
                 return Verdict(pb.OUTCOME_OVER_BUDGET, str(budget))

@@ -11,6 +11,8 @@ from platformdirs import user_cache_path, user_data_path
 from roboco_common.errors import SetupError
 
 SERVICES = ("task", "project", "journal", "notification", "messaging", "audit", "orchestrator")
+# Above 0, because a write that fails gives back what it had taken.
+FULL_MB = 16
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,16 @@ class Home:
     def lock_file(self) -> Path:
         """Held by whatever runs the company."""
         return self.path / "lock"
+
+    @property
+    def free_mb(self) -> int:
+        disk = os.statvfs(self.path)
+        return disk.f_bavail * disk.f_frsize >> 20
+
+    @property
+    def is_full(self) -> bool:
+        """Whether anything that writes may fail through no fault of its own."""
+        return self.free_mb < FULL_MB
 
     def database_url_file(self, schema: str) -> Path:
         return self.secrets / f"{schema}.database"

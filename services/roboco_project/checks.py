@@ -82,9 +82,12 @@ class Checks:
 
     async def _execute(self, repository: Repository, commit: str, only: str | None = None) -> list[Outcome]:
         try:
-            return await run_checks(repository, commit, only=only)
+            outcomes = await run_checks(repository, commit, only=only)
         finally:
             self._catalog.used(repository)
+        if not passed(outcomes):
+            self._jobs.wait_for_room()
+        return outcomes
 
     async def _on_requested(self, tx: Transaction, event: Event, request: ChecksRequested) -> None:
         task_id, project = request.task.task_id, slug_of(request.task.project)

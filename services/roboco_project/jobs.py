@@ -72,6 +72,7 @@ class Jobs:
     def __init__(self, service: Service, folder_of: Callable[[str], Path]) -> None:
         self._db = service.db
         self._clock = service.process.clock
+        self._home = service.process.home
         self._folder_of = folder_of
         self._kinds: dict[str, tuple[Work, OnFailure | None]] = {}
         self._running: dict[tuple[str, str], tuple[int, asyncio.Task[None]]] = {}
@@ -174,10 +175,23 @@ class Jobs:
             log.warning("A job is put off: %s", error, exc_info=not isinstance(error, Refused | OSError))
         await asyncio.sleep(LOOK_AGAIN_SECONDS)
 
+    def wait_for_room(self) -> None:
+        """On a full disk a failure says nothing about the work, so the job is put off."""
+        if self._home.is_full:
+            raise Later(LOOK_AGAIN_SECONDS)
+
+    async def _attempt(self, work: Work, job: Job) -> Message | None:
+        self.wait_for_room()
+        try:
+            return await work(job)
+        except (Refused, OSError):
+            self.wait_for_room()
+            raise
+
     async def _run(self, job: Job) -> None:
         work, on_failure = self._kinds[job.kind]
         try:
-            if (result := await work(job)) is not None:
+            if (result := await self._attempt(work, job)) is not None:
                 await self.write(self._db, job, finished_at=self._clock.now(), result=result.SerializeToString())
             return None
         except Later as later:

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from shutil import which
@@ -10,6 +11,8 @@ import pytest
 
 from roboco_common.bus import Record, postgres
 from roboco_common.home import SERVICES, Home
+from roboco_project import checks as project_checks
+from roboco_project.git.checks import run_checks
 from tests.chaos import checks
 from tests.chaos.clients import Clients
 from tests.chaos.faults import Fault
@@ -54,6 +57,44 @@ async def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(tmp
 
     assert await trial.run() == []
     assert (len(trial.completed), len(trial.inflicted), trial.rescues) == (2, 2, [])
+
+
+async def test_a_run_that_meets_a_full_disk_makes_no_further_model_call_and_has_not_failed(
+    start_firm, monkeypatch
+):
+    def fill_the_disk(request):
+        firm.cast.before = lambda request: None
+        monkeypatch.setattr(Home, "free_mb", 0)
+
+    firm = await start_firm()
+    firm.cast.before = fill_the_disk
+    task = await firm.file()
+    await firm.inbox("Only 0 MB are free")
+    await firm.rest()
+    assert (await firm.story(), len(firm.model.requests)) == ([("be-dev-1", "stopped")], 1)
+
+    monkeypatch.setattr(Home, "free_mb", 100)
+    await firm.skip(seconds=30)
+    assert (await firm.status(task), await firm.holds()) == ("awaiting_ceo_approval", {})
+
+
+async def test_a_check_that_fails_on_a_full_disk_is_run_again_and_not_held_against_the_task(
+    start_team, monkeypatch
+):
+    async def fail_once(*arguments, **options):
+        monkeypatch.setattr(project_checks, "run_checks", run_checks)
+        monkeypatch.setattr(Home, "free_mb", 0)
+        return [replace(outcome, exit_code=1) for outcome in await run_checks(*arguments, **options)]
+
+    team = await start_team("task", "project", "journal")
+    task = await team.task_in("in_progress")
+    monkeypatch.setattr(project_checks, "run_checks", fail_once)
+    await team.take_turn(await team.get(task))
+    await eventually(lambda: team.company.sql("SELECT FROM project.jobs WHERE kind = 'checks' AND fence > 1"))
+    assert await team.status(task) == "verifying"
+
+    monkeypatch.setattr(Home, "free_mb", 100)
+    await team.until(task, "awaiting_qa")
 
 
 async def test_ended_tasks_leave_no_checkout_job_answer_or_outbox_row_behind(team):
