@@ -1,6 +1,6 @@
 """Filing tasks and initiatives, and editing what they ask for."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -29,10 +29,6 @@ Dependencies = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="It waits for this task. May be repeated.")
 ]
 MAJOR = "Landing needs you even under auto-merge."
-
-
-def priority_of(typed: str) -> Any:
-    return number_of(task_pb2.Priority, f"p{typed.strip()}" if typed.strip().isdigit() else typed)
 
 
 def _deadline(typed: str) -> Timestamp | None:
@@ -64,6 +60,8 @@ async def create(
     # `--criterion "one thing" "another thing"` gives two. A lone word is more likely a lost pair of quotes.
     if stray := [word for word in more_criteria or [] if not criteria or len(word.split()) < 2]:
         raise typer.BadParameter(f"{stray[0][:60]!r} stands alone. Put the title and each --criterion in quotes.")
+    if not any(map(str.strip, criteria or [])):
+        raise typer.BadParameter('a task needs acceptance criteria. Add one with --criterion "what QA must see".')
     request = pb.CreateTaskRequest(
         title=title,
         description=text_or_stdin(description or ""),
@@ -71,7 +69,7 @@ async def create(
         project=project,
         team=cell,
         assigned_to=assign,
-        priority=priority_of(priority),
+        priority=number_of(task_pb2.Priority, priority),
         task_type=number_of(task_pb2.TaskType, task_type),
         branch_reason=number_of(task_pb2.BranchReason, kind),
         estimated_complexity=number_of(task_pb2.Complexity, complexity),
@@ -96,7 +94,10 @@ async def initiative(
 ) -> None:
     """Ask for something large. The PMs give it criteria and split it into tasks."""
     request = pb.CreateInitiativeRequest(
-        text=text_or_stdin(text), projects=split(project), planner=planner, priority=priority_of(priority)
+        text=text_or_stdin(text),
+        projects=split(project),
+        planner=planner,
+        priority=number_of(task_pb2.Priority, priority),
     )
     task = (await call(TaskServiceStub).CreateInitiative(request)).task
     report(task, as_json, standing(task))
@@ -120,7 +121,7 @@ async def edit(
         title=title,
         description=description and text_or_stdin(description),
         acceptance_criteria=criteria,
-        priority=priority_of(priority),
+        priority=number_of(task_pb2.Priority, priority),
         estimated_complexity=number_of(task_pb2.Complexity, complexity),
         deadline=_deadline(deadline),
         major=major,

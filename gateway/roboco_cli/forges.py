@@ -13,7 +13,7 @@ from roboco.task.v1 import task_pb2
 from roboco.task.v1.task_service_pb2 import GetTaskRequest
 from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
 from roboco_cli.connection import call, pages
-from roboco_cli.filing import Assignee, Criteria, Priority, Project, priority_of
+from roboco_cli.filing import Assignee, Criteria, Priority, Project
 from roboco_cli.options import Json, choice, number_of, text_or_stdin
 from roboco_cli.output import Part, present, progress, report, table
 from roboco_cli.tasks import standing
@@ -82,7 +82,7 @@ async def import_issue(
         issue=issue,
         project=project,
         acceptance_criteria=criteria,
-        priority=enum_label(task_pb2.Priority, priority_of(priority)),
+        priority=enum_label(task_pb2.Priority, number_of(task_pb2.Priority, priority)),
         assigned_to=assign,
     )
     imported = await call(ForgeServiceStub).ImportIssue(request)

@@ -42,6 +42,8 @@ def enum_number(enum: ProtoEnum | EnumDescriptor, typed: str) -> Any:
     descriptor = enum if isinstance(enum, EnumDescriptor) else enum.DESCRIPTOR
     numbers = {label: number for number, label in labels_of(descriptor).items()}
     label = re.sub(r"[\s-]+", "_", typed.strip().lower())
+    if descriptor.name == "Priority" and label.isdigit():
+        label = f"p{label}"
     if label not in numbers:
         kind = snake_case(descriptor.name).replace("_", " ")
         raise Invalid("INVALID_ARGUMENT", f"{typed[:60]!r} is no {kind}. {did_you_mean(label, numbers)}")

@@ -158,7 +158,7 @@ async def test_a_watch_prints_each_change_until_it_is_interrupted(team, roboco):
 async def test_bad_input_names_its_fix_and_changes_nothing(team, roboco, tmp_path):
     create = ("task", "create", "Greet", "--project", "sample")
     for arguments, fix in [
-        (create, "acceptance_criteria"),
+        (create, "--criterion"),
         ((*create, "--criterion", "It", "greets"), "in quotes"),
         ((*create, "-c", "It greets", "--type", "docs"), "documentation"),
         ((*create, "-c", "It greets", "--deadline", "soon"), "like 3d"),

@@ -35,6 +35,7 @@ def request_for(tool, given):
             {"depends_on": "3,4", "priority": " P1 "},
             pb.CreateTaskRequest(depends_on=["3", "4"], priority=2),
         ),
+        ("task_create", {"priority": 0}, pb.CreateTaskRequest(priority="PRIORITY_P0")),
         ("task_create", {"priority": "", "deadline": ""}, pb.CreateTaskRequest()),
         ("task_create", {"deadline": "1970-01-02"}, pb.CreateTaskRequest(deadline={"seconds": 86400})),
         ("task_create", {"deadline": "1970-01-02T01:00+01:00"}, pb.CreateTaskRequest(deadline={"seconds": 86400})),

@@ -26,7 +26,8 @@ async def test_a_task_goes_from_the_scan_to_the_main_branch(team, seats):
     started = await dev.task_start(task_id=task)
     assert (started["next_step"], started["workspace"]) == ("EXECUTE", str(workspace))
     await commit(workspace, {"greet.py": "print('hello')\n"})
-    await dev.task_progress(task_id=task, update="It is written.")
+    await dev.task_progress(task_id=task, completed=["Write it."], next="Test it.")
+    assert (await dev.task_get(task_id=task))["task"]["progress"] == "Completed: Write it.\nNext: Test it."
     assert (await dev.task_submit_verification(task_id=task))["status"] == "in_progress"
     for kind in ("task_reflection", "learning"):
         await dev.journal_write(type=kind, content="A print is enough.", task_id=task)
@@ -93,6 +94,8 @@ async def test_an_urgent_task_interrupts_and_the_first_is_resumed(team, seats):
 
     assert urgent in await news(dev)
     await dev.refused("SLOT_TAKEN", "task_claim", task_id=urgent)
+    await seats.pm.task_assign(task_id=urgent, agent="be-dev-1")
+    assert f"roboco_task_pause on {first}" in (await dev.task_scan())["guidance"]
     await dev.task_pause(task_id=first, checkpoint={"current_subtask": 3, "next_steps": ["Finish the decorator"]})
     await dev.journal_write(type="interruption", content="Paused for the outage.", task_id=first)
     await dev.refused("PAUSED_TASK_FIRST", "task_claim", task_id=routine)

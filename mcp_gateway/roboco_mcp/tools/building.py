@@ -10,9 +10,9 @@ from roboco.task.v1 import task_service_pb2 as pb
 from roboco.task.v1.task_pb2 import Task
 from roboco_common.errors import Refused
 from roboco_common.lifecycle import IN_PROGRESS
-from roboco_mcp.arguments import read_notes
+from roboco_mcp.arguments import TEXT, read_notes
 from roboco_mcp.replies import Reply, present
-from roboco_mcp.tasks import checks_of, move, settled, specification, standing, task_reply
+from roboco_mcp.tasks import checks_of, move, moved, settled, specification, standing, task_reply
 from roboco_mcp.tool import Arg, Call
 from roboco_mcp.tools.projects import context
 
@@ -51,6 +51,12 @@ async def take_up(call: Call, request: Any) -> Reply:
     return task_reply(call, task, **standing(task), **_place(call, task, checkout))
 
 
+async def progress(call: Call, request: pb.ReportProgressRequest) -> Reply:
+    parts = [f"{name.title()}: {text}" for name in ("completed", "next") if (text := call.arguments.get(name))]
+    request.update = "\n".join(filter(None, [request.update, *parts]))
+    return await moved(call, request)
+
+
 async def submit(call: Call, request: Any) -> Reply:
     submitted = await call.send(request)
     task = await settled(call, submitted.task, call.patience)
@@ -84,7 +90,14 @@ TOOLS = [
         "start",
     ),
     move(pb.StartTaskRequest, "Starts a planned task, or its revision after a rejection.", run=take_up),
-    move(pb.ReportProgressRequest, "On a long task, notes what is done and what is next.", "update"),
+    move(
+        pb.ReportProgressRequest,
+        "On a long task, notes what is done and what is next.",
+        "update",
+        run=progress,
+        completed=Arg(kind=TEXT, shown_to=()),
+        next=Arg(kind=TEXT, shown_to=()),
+    ),
     move(
         pb.SubmitVerificationRequest,
         "Runs the project's checks on your HEAD in a clean checkout, and hands nothing over.",

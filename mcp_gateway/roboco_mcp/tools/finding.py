@@ -26,6 +26,8 @@ async def scan(call: Call, request: pb.ScanTasksRequest) -> Reply:
         idle = " Call roboco_agent_idle." if call.caller.run_id else ""
         return reply("ok", f"No task needs you now.{idle}", "IDLE", **lists)
     step, guidance = next_step(task, call.caller)
+    if found.active.id not in ("", task.id):
+        step, guidance = "PAUSE", f"Call roboco_task_pause on {found.active.id}, with a checkpoint. {guidance}"
     return reply("ok", f"{task.id} comes first. {guidance}", step, **lists)
 
 
@@ -63,6 +65,8 @@ async def get(call: Call, request: pb.GetTaskRequest) -> Reply:
     view = record(found.task) | present(children=[brief(child) for child in found.children])
     if part:
         fields = to_data(found.task, defaults=True) | view
+        if not call.caller.sees_all:
+            del fields["auditor_notes"]
         if part not in fields:
             raise problem(f"A task has no part {part[:60]!r}. {did_you_mean(part, [*fields, *PARTS])}")
         return excerpt(fields[part] if isinstance(fields[part], str) else as_json(fields[part]), offset)

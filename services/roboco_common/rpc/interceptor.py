@@ -117,7 +117,7 @@ class Interceptor:
             raise Exhausted("RATE_LIMITED", f"That is over {self._rate.per_minute} calls a minute. Wait a little.")
         if caller.role not in roles:
             allowed = ", ".join(sorted(roles - {Role.SYSTEM, Role.AUDITOR})) or "RoboCo itself"
-            raise Denied("WRONG_ROLE", f"A {caller.role} cannot do this: it is for {allowed}. Do not try again.")
+            raise Denied("WRONG_ROLE", f"This is for {allowed}, and your role is {caller.role}. Do not try again.")
         redacted = await self._clean(request)
         if redacted and caller.role != Role.SYSTEM and self._recording.allows(caller.slug):
             async with self._db.transaction() as tx:
