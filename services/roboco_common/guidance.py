@@ -18,7 +18,9 @@ class Step(NamedTuple):
 # By the action of the task's turn.
 STEPS = {
     "activate": Step("SPECIFY", "Give it acceptance criteria that can be tested, and call roboco_task_activate."),
-    "assign": Step("ASSIGN", "Its agent has left the roster. Call roboco_task_assign, or roboco_task_cancel."),
+    "assign": Step(
+        "ASSIGN", "No agent in the roster may take it on. Call roboco_task_assign, or roboco_task_cancel."
+    ),
     "cancel": Step("CANCEL", "Its cell has left the roster. Put the cell back, or call roboco_task_cancel."),
     "claim": Step("CLAIM", "Call roboco_task_claim."),
     "plan": Step("PLAN", "Read the criteria and the code, then call roboco_task_plan with start=true."),

@@ -94,7 +94,7 @@ def _news(change: TaskChange, company: Company) -> Iterator[Notice]:
     match change.action:
         case "qa_pass" | "pr_pass":
             yield Notice(pb.NOTIFICATION_TYPE_QA_PASSED, "Passed QA", others(author))
-        case "checks_fail" | "void_verdict":
+        case "checks_fail" | "void_verdict" if task.status != lc.AWAITING_PR:
             yield Notice(
                 pb.NOTIFICATION_TYPE_REVISION_REQUEST, "Back with you", (author,), is_turn=actor == author
             )

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathspec import GitIgnoreSpec
 
 from roboco.project.v1.project_pb2 import Project
-from roboco_common.company import Company
+from roboco_common.company import Company, Role
 from roboco_common.errors import Invalid, did_you_mean
 from roboco_common.settings import Settings
 from roboco_project.git.archives import path_in_repository
@@ -95,6 +95,10 @@ def clean(project: Project, company: Company) -> None:
     convert("doc_globs", _glob)
     for name in (*COMMANDS, "format"):
         convert(f"{name}_command", lambda command: command.replace("\r\n", "\n").strip())
+    developers = company.having(Role.DEVELOPER, project.assigned_cell)
+    if developers and project.allowed_agents and set(developers).isdisjoint(project.allowed_agents):
+        guidance = f"allowed_agents: nobody could build its tasks. Add one of: {', '.join(developers)}."
+        problems.append(Invalid("INVALID_ARGUMENT", guidance))
     if not 0 <= project.check_timeout_seconds <= LONGEST_CHECK_SECONDS:
         problems.append(
             Invalid("INVALID_ARGUMENT", f"check_timeout_seconds: is from 0 to {LONGEST_CHECK_SECONDS}.")

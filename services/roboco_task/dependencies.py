@@ -1,6 +1,6 @@
 """Tasks that wait for other tasks."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import text
 
@@ -58,7 +58,11 @@ async def add_dependencies(tx: Transaction, task: pb.Task, names: Iterable[str])
                 _meet(task, dependency, waited)
 
 
-def remove_dependencies(task: pb.Task, names: Iterable[str]) -> None:
+def remove_dependencies(task: pb.Task, names: Collection[str]) -> None:
+    present = [dependency.task_id for dependency in task.dependencies]
+    if unknown := [name for name in names if name not in present]:
+        guidance = f"{task.id} depends on {', '.join(present) or 'no task'}. Leave these out."
+        raise Invalid("NOT_A_DEPENDENCY", guidance, unknown)
     for index in reversed(range(len(task.dependencies))):
         if task.dependencies[index].task_id in names:
             del task.dependencies[index]
@@ -89,10 +93,12 @@ def give_up(change: Change, waited: str, reason: str) -> None:
     task = change.task
     remove_dependencies(task, [waited])
     if task.status in lc.MOVES["block"].allowed_from:
-        detours.block(
-            change, reason, f"Unblock it to go on without {waited}, or cancel it.", pb.Blocker(resolver=task.owner)
-        )
+        for_pm = pb.Blocker(resolver=detours.resolver_for(change, ""))
+        detours.block(change, reason, f"Unblock it to go on without {waited}, or cancel it.", for_pm)
     else:
+        # The end of its blocking task must not release it without its PM's word.
+        task.blocker.blocking_task_id = ""
+        task.blocker.resolver = task.blocker.resolver or detours.resolver_for(change, "")
         task.blocker.reason += f" {reason}"
         change.record("dependency_lost", reason)
 

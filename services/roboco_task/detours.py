@@ -7,6 +7,7 @@ from roboco_common import lifecycle as lc
 from roboco_common.company import CEO, Role
 from roboco_common.errors import Refused
 from roboco_common.redaction import clip
+from roboco_task import turns
 from roboco_task.change import Change
 
 MOST_ISSUES = 30
@@ -33,8 +34,7 @@ def block_for_ceo(change: Change, reason: str, what_needed: str) -> None:
 
 
 def resolver_for(change: Change, stuck: str) -> str:
-    owner = change.task.owner
-    if owner not in change.company.agents:
+    if not (owner := turns.pm_of(change.task, change.company)):
         return CEO
     return change.company.superior_of(owner) if stuck == owner else owner
 

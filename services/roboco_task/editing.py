@@ -12,14 +12,20 @@ from roboco_common.errors import Denied, Invalid, Refused
 from roboco_common.identity import Caller
 from roboco_common.lifecycle import Party
 from roboco_common.taskids import task_number
-from roboco_task import dependencies, detours, gates, placement
+from roboco_task import dependencies, detours, gates, placement, turns
 from roboco_task.change import Change, basic_view
 from roboco_task.filing import numbered, one_line
 from roboco_task.store import Store, children_of
 from roboco_task.tables import tasks
 
-PLANNERS = {Party.PM, Party.PLANNER, Party.CEO}
-EDITORS = {"dev_notes": {Party.AUTHOR}, "quick_context": {Party.AUTHOR}, "auditor_notes": {Party.AUDITOR}}
+SPECIFIERS = {Party.PM, Party.CEO}
+PLANNERS = SPECIFIERS | {Party.PLANNER}
+EDITORS = {
+    "priority": PLANNERS,
+    "dev_notes": {Party.AUTHOR},
+    "quick_context": {Party.AUTHOR},
+    "auditor_notes": {Party.AUDITOR},
+}
 COPIED = ("title", "description", "priority", "estimated_complexity", "major", "dev_notes", "quick_context")
 UNSTARTED = (lc.BACKLOG, lc.PENDING)
 REVIEWED = (lc.AWAITING_DOCS, *lc.APPROVING)
@@ -63,12 +69,14 @@ class Editing:
         if change.caller.role != Role.AUDITOR:
             change.require("update")
         parties = gates.parties_of(task, change.caller, self._company)
-        denied = [name for name in names if parties.isdisjoint(EDITORS.get(name, PLANNERS))]
+        specifiers = PLANNERS if task.status == lc.BACKLOG else SPECIFIERS
+        denied = [name for name in names if parties.isdisjoint(EDITORS.get(name, specifiers))]
         if task.major and "major" in names and not request.major and Party.CEO not in parties:
             denied.append("major")
         if denied:
             guidance = (
-                "PMs edit the specification, an author its notes, and only the CEO lifts `major`. Leave these out."
+                "PMs edit the specification, the Product Owner the backlog and priorities, and an author its notes. "
+                "Only the CEO lifts `major`. Leave these out."
             )
             raise Denied("NOT_YOUR_FIELD", guidance, denied)
         if task.landing.queued and (request.acceptance_criteria or request.major):
@@ -102,7 +110,7 @@ class Editing:
         if not request.agent and caller.role != Role.SYSTEM:
             raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", ["agent is required."])
         slug = (await self._store.get(request.task_id)).project
-        project = await placement.find_project(self._store.process.clients, slug) if slug else None
+        project = await placement.get_project(self._store.process.clients, slug) if slug else None
         async with self._store.changing(request.task_id, caller, "assign") as (tx, change):
             task = change.task
             agent = self._company.member(request.agent) if request.agent else self._peer_for(task)
@@ -114,14 +122,13 @@ class Editing:
                 _require_peer(task, agent, request.reason, caller)
                 placement.place(task, project, "", agent, self._company)
                 placement.refuse_other_cell(task, caller)
+                placement.refuse_barren_parent(task, change.settings)
                 _hand_over(change, request.reason)
             return tx.answer(rpc.AssignTaskResponse(task=task))
 
     def _peer_for(self, task: pb.Task) -> Agent | None:
-        developers = [] if task.is_parent else self._company.having(Role.DEVELOPER, task.team)
-        peers = [
-            slug for slug in developers if slug != task.assigned_to and slug in (task.allowed_agents or developers)
-        ]
+        developers = [] if task.is_parent else turns.developers_for(task, self._company)
+        peers = [slug for slug in developers if slug != task.assigned_to]
         # One who has not yet tried goes first.
         return self._company.agents[min(peers, key=lambda slug: slug in task.participants)] if peers else None
 

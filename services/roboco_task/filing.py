@@ -75,6 +75,7 @@ class Filing:
                     if sibling.status not in lc.ENDED and _sameness(sibling) == _sameness(task):
                         return tx.answer(rpc.CreateTaskResponse(task=sibling))
                 self._inherit(task, parent.task)
+                placement.refuse_barren_parent(task, parent.settings)
                 await dependencies.add_dependencies(tx, task, [*turns.unmet(parent.task), *request.depends_on])
                 await self._file(tx, task, caller)
                 parent.task.is_parent = True

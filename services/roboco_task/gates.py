@@ -22,7 +22,7 @@ def parties_of(task: Task, caller: Caller, company: Company) -> set[Party]:
         Party.QA: caller.role == Role.QA and reviews,
         Party.DOCUMENTER: caller.role == Role.DOCUMENTER and reviews,
         Party.PM: caller.role == Role.CELL_PM and caller.cell == task.team,
-        Party.PLANNER: caller.role == Role.PRODUCT_OWNER and task.status == lc.BACKLOG,
+        Party.PLANNER: caller.role == Role.PRODUCT_OWNER,
         Party.ACTOR: caller.slug == task.blocker.raised_by
         or lc.is_turn_of(task, caller.slug, caller.role, caller.cell),
     }

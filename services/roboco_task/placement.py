@@ -7,16 +7,22 @@ from roboco_common.company import BOARD, PM_ROLES, Agent, Company, Role
 from roboco_common.errors import Denied, Invalid, Refused
 from roboco_common.identity import Caller
 from roboco_common.rpc.client import Clients
+from roboco_common.settings import Settings
 
 
 async def active_projects(clients: Clients) -> list[Project]:
     return list((await clients(ProjectServiceStub).ListProjects(ListProjectsRequest(page_size=20))).projects)
 
 
+async def get_project(clients: Clients, slug: str) -> Project:
+    project: Project = (await clients(ProjectServiceStub).GetProject(GetProjectRequest(slug=slug))).project
+    return project
+
+
 async def find_project(clients: Clients, slug: str) -> Project:
-    """With no slug, the company's only project."""
+    """The project for a new task. With no slug, the company's only one."""
     if slug:
-        project = (await clients(ProjectServiceStub).GetProject(GetProjectRequest(slug=slug))).project
+        project = await get_project(clients, slug)
         if not project.is_active:
             raise Refused(
                 "PROJECT_INACTIVE", f"{project.slug} is deactivated, and takes no new task. Ask the CEO."
@@ -67,3 +73,9 @@ def refuse_other_cell(task: Task, caller: Caller) -> None:
         raise Denied(
             "OTHER_CELL", f"You give work to {caller.cell} alone. Ask the PM of {task.team}, or the Main PM."
         )
+
+
+def refuse_barren_parent(task: Task, settings: Settings) -> None:
+    """A parent that may have no children could never end."""
+    if task.is_parent and task.depth >= settings.max_task_depth:
+        raise Refused("TOO_DEEP", "This task is too deep to have children. Give it to a developer, not a PM.")

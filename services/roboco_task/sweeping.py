@@ -39,16 +39,16 @@ class Sweeping:
         return float((soonest - self._clock.now()).total_seconds()) if soonest else None
 
     async def follow_roster(self) -> None:
-        """Finds the next actor anew for tasks that wait for someone who has left `company.toml`, or has come back."""
-        company = self._store.company
-        present = ["", *company.agents, *map(lc.developers_of, company.cells)]
-        for number in await self._store.db.values(
-            select(tasks.c.number).where(tasks.c.next_actor.not_in(present))
-        ):
-            async with self._store.changing(task_id(number), SYSTEM_CALLER) as (_, change):
-                task = change.task
-                if task.status not in lc.ENDED and turns.turn_of(task, company).actor != task.turn.actor:
-                    change.record("roster_changed")
+        """Finds each task's next actor anew, since `company.toml` may have dropped, added or moved an agent."""
+        company, after = self._store.company, 0
+        acting = select(tasks.c.number, tasks.c.whole).where(tasks.c.next_actor != "").order_by(tasks.c.number)
+        while rows := await self._store.db.rows(acting.where(tasks.c.number > after).limit(BATCH)):
+            after = rows[-1].number
+            for task in (pb.Task.FromString(row.whole) for row in rows):
+                if turns.turn_of(task, company).actor != task.turn.actor:
+                    async with self._store.changing(task.id, SYSTEM_CALLER) as (_, change):
+                        if change.task.version == task.version:
+                            change.record("roster_changed")
 
     async def _do_git_work(self, task: pb.Task) -> None:
         try:

@@ -4,14 +4,14 @@ from datetime import datetime, timedelta
 
 from roboco.task.v1 import task_pb2 as pb
 from roboco_common import lifecycle as lc
-from roboco_common.company import CEO, Company, Role
+from roboco_common.company import BOARD, CEO, PM_ROLES, Company, Role
 from roboco_common.protodata import moment
 from roboco_common.settings import Settings
 from roboco_common.taskids import task_number
 
 DOING = {
     "activate": "give it criteria and activate it",
-    "assign": "assign it, as its agent has left the roster",
+    "assign": "assign it, as no agent in the roster may take it on",
     "cancel": "cancel it or restore its cell, which has left the roster",
     "claim": "claim it",
     "create": "split it into children",
@@ -59,12 +59,39 @@ def turn_of(task: pb.Task, company: Company) -> pb.Turn:
     if turn.wait:
         return turn
     anyone = turn.actor == lc.developers_of(task.team)
-    if not (task.team in company.cells if anyone else turn.actor in company.everyone):
-        can_assign = task.status in lc.MOVES["assign"].allowed_from
-        turn, anyone = pb.Turn(actor=CEO, action="assign" if can_assign else "cancel"), False
+    if not (developers_for(task, company) if anyone else _can_act(turn, task, company)):
+        action = next(name for name in (turn.action, "assign", "cancel") if _is_open_to_ceo(name, task))
+        turn, anyone = pb.Turn(actor=CEO, action=action), False
     who = f"a free {task.team} developer" if anyone else "the CEO" if turn.actor == CEO else turn.actor
     turn.description = f"It waits for {who} to {DOING[turn.action]}."
     return turn
+
+
+def _is_open_to_ceo(action: str, task: pb.Task) -> bool:
+    move = lc.MOVES.get(action)
+    return move is not None and lc.Party.CEO in move.by and task.status in move.allowed_from
+
+
+def developers_for(task: pb.Task, company: Company) -> list[str]:
+    cell = company.having(Role.DEVELOPER, task.team)
+    return [slug for slug in cell if slug in (task.allowed_agents or cell)]
+
+
+def _can_act(turn: pb.Turn, task: pb.Task, company: Company) -> bool:
+    """`company.toml` may have dropped the actor since the turn began, or have given it another role."""
+    actor = company.everyone.get(turn.actor)
+    if actor and turn.actor == task.assigned_to and task.status in (lc.PENDING, *lc.BEING_BUILT):
+        return actor.role in (PM_ROLES if task.is_parent else (Role.DEVELOPER,))
+    return actor is not None and actor.role in lc.MOVES[turn.action].roles
+
+
+def pm_of(task: pb.Task, company: Company) -> str:
+    """The task's owner, or whoever has taken that PM's place in the roster."""
+    owner = company.agents.get(task.owner)
+    if owner and owner.team == task.team and owner.role in (*PM_ROLES, Role.PRODUCT_OWNER):
+        return owner.slug
+    successor = company.first(Role.MAIN_PM) if task.team == BOARD else company.first(Role.CELL_PM, task.team)
+    return successor or ""
 
 
 def _wait(task: pb.Task) -> pb.Turn | None:
@@ -102,7 +129,7 @@ def _move(task: pb.Task, company: Company) -> pb.Turn:
 
     match task.status:
         case lc.BACKLOG:
-            actor, action = task.owner, "activate"
+            actor, action = pm_of(task, company), "activate"
         case lc.PENDING:
             actor, action = author or lc.developers_of(task.team), "claim"
         case lc.CLAIMED:
@@ -120,7 +147,7 @@ def _move(task: pb.Task, company: Company) -> pb.Turn:
         case lc.AWAITING_DOCS:
             actor, action = of_cell(Role.DOCUMENTER), "submit_docs"
         case lc.AWAITING_PM:
-            actor, action = task.owner, "complete"
+            actor, action = pm_of(task, company), "complete"
         case lc.AWAITING_CEO:
             actor, action = CEO, "approve"
         case lc.BLOCKED:

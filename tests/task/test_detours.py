@@ -102,6 +102,8 @@ async def test_only_allowed_developers_of_the_cell_claim(start_team):
             await outsider.ClaimTask(task_id=task_id)
     assert await offered(team) == {"be-dev-2": [task_id]}
 
+    with refused("INVALID_ARGUMENT"):
+        await team.ceo.UpdateProject(project={"slug": "sample", "allowed_agents": ["be-qa", "fe-dev-1"]})
     await team.ceo.UpdateProject(project={"slug": "sample", "allowed_agents": ["be-dev-1"]})
     await team.until(task_id, lambda task: task.allowed_agents == ["be-dev-1"])
     given_away = await team.file(team="frontend")
@@ -118,6 +120,9 @@ async def test_a_reassigned_task_keeps_its_commits_and_plan(team):
         await team.pm.AssignTask(task_id=task_id, agent="be-qa", reason="Free.")
     with refused("OTHER_CELL"):
         await team.pm.AssignTask(task_id=task_id, agent="fe-dev-1", reason="Free.")
+    await team.ceo.UpdateProject(
+        project={"slug": "sample", "is_active": False}, update_mask={"paths": ["is_active"]}
+    )
     await team.pm.AssignTask(task_id=task_id, agent="be-dev-2", reason="Free.")
 
     task = (await team.dev2.ClaimTask(task_id=task_id)).task
@@ -169,3 +174,21 @@ async def test_a_task_whose_author_left_the_roster_goes_to_the_ceo(team):
     await team.until(task_id, lambda task: (task.turn.actor, task.turn.action) == ("ceo", "assign"))
     await team.ceo.AssignTask(task_id=task_id, agent="be-dev-2", reason="The author left.")
     await team.walk(task_id, "completed")
+
+
+async def test_no_task_waits_for_an_agent_that_was_replaced_or_given_another_role(team):
+    approved = await team.task_in("awaiting_pm_review")
+    reviewed = await team.task_in("awaiting_qa")
+    built = await team.task_in("in_progress")
+    roles = {"be-dev-1": "qa", "be-qa": "developer", "be-doc": "documenter", "new-pm": "cell_pm"}
+    team.company.home.company_file.write_text(
+        "[agents]\n"
+        + "".join(f'{slug} = {{ role = "{role}", cell = "backend" }}\n' for slug, role in roles.items())
+    )
+    await team.restart()
+
+    await team.until(built, lambda task: (task.turn.actor, task.turn.action) == ("ceo", "assign"))
+    # The cell's only QA wrote this one.
+    assert (await team.get(reviewed)).turn.actor == "ceo"
+    assert (await team.get(approved)).turn.actor == "new-pm"
+    await team.walk(approved, "awaiting_ceo_approval")

@@ -195,9 +195,11 @@ async def test_editing_a_criterion_clears_its_verdict_alone(team):
 
 async def test_each_role_edits_its_own_fields(team):
     task_id = await team.task_in("in_progress", major=True)
-    auditor = await team.agent("auditor")
+    auditor, owner = await team.agent("auditor"), await team.agent("product-owner")
 
+    assert (await owner.UpdateTask(task_id=task_id, priority="PRIORITY_P1")).task.priority == pb.PRIORITY_P1
     for person, field in [
+        (owner, {"title": "x"}),
         (team.pm, {"dev_notes": "x"}),
         (team.pm, {"major": False}),
         (team.dev, {"title": "x"}),

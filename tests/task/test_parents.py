@@ -104,9 +104,14 @@ async def test_cycles_are_refused_counting_parents_and_children(team):
 async def test_a_cancelled_dependency_sends_the_dependent_to_its_pm(team):
     first = await team.file()
     second = await team.file(depends_on=[first])
+    parked = await team.file(depends_on=[first])
+    await team.company.system.BlockTask(task_id=parked, reason="x", what_needed="y", blocking_task_id=second)
+    with refused("NOT_A_DEPENDENCY"):
+        await team.pm.UpdateTask(task_id=second, remove_dependencies=[parked])
 
     await team.ceo.CancelTask(task_id=first, reason="No.")
 
+    await team.until(parked, lambda task: task.turn.actor == "be-pm")
     assert (await team.until(second, "blocked")).turn.actor == "be-pm"
     assert (await team.pm.UnblockTask(task_id=second)).task.turn.action == "claim"
 
@@ -142,8 +147,12 @@ async def test_an_epic_across_projects_has_no_branch(team):
 async def test_depth_and_breadth_are_limited(start_team):
     team = await start_team(max_task_depth=1, max_children=1)
     root = await team.file(assigned_to="be-pm")
+    with refused("TOO_DEEP"):
+        await team.file(parent_id=root, assigned_to="be-pm")
     child = await team.file(parent_id=root)
 
+    with refused("TOO_DEEP"):
+        await team.ceo.AssignTask(task_id=child, agent="be-pm")
     with refused("TOO_MANY_CHILDREN"):
         await team.file("Second", parent_id=root)
     with refused("TOO_DEEP"):
