@@ -13,14 +13,7 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT
 
 from roboco_common.errors import SetupError
-
-# The child leads a process group. A watcher in that group reads a pipe that only we can write to, so the read
-# ends when we do, even by SIGKILL. The watcher is forked twice because Postgres expects no child but its own.
-TETHER = """
-exec 3<&0 </dev/null
-( (trap '' HUP INT TERM; read -r _ <&3; kill -s "$0" 0) >/dev/null 2>&1 & )
-exec "$@" 3<&-
-"""
+from roboco_common.tether import tethered
 
 # -P keeps the modules of the user's working folder from standing in for ours.
 PYTHON = (sys.executable, "-P", "-m")
@@ -45,7 +38,7 @@ async def child(
     """
     with log.open("ab") if log else nullcontext() as output:
         process = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", TETHER, farewell, *command),
+            *tethered(command, farewell),
             stdin=PIPE,
             stdout=output,
             stderr=STDOUT if log else None,

@@ -57,10 +57,15 @@ def output_of(finished: Finished) -> str:
 
 
 async def git(
-    cwd: Path, *args: str | Path, env: Mapping[str, str], seconds: float = SECONDS, stdin: bytes | None = None
+    cwd: Path,
+    *args: str | Path,
+    env: Mapping[str, str],
+    seconds: float = SECONDS,
+    stdin: bytes | None = None,
+    farewell: str | None = None,
 ) -> Finished:
     """Runs git outside the sandbox: only ever in a repository that no agent can write."""
-    return await run([*GIT, *args], cwd=cwd, env=env, seconds=seconds, stdin=stdin)
+    return await run([*GIT, *args], cwd=cwd, env=env, seconds=seconds, stdin=stdin, farewell=farewell)
 
 
 def own_environment() -> dict[str, str]:

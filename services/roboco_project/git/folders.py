@@ -42,10 +42,12 @@ def fresh_name(folder: Path) -> Path:
 async def remove(folder: Path) -> None:
     # Go's module cache, for one, makes its folders read-only. Neither command follows a link.
     script = 'rm -rf -- "$1" || { chmod -R u+rwX -- "$1" && rm -rf -- "$1"; }'
-    await run(["sh", "-c", script, "sh", folder], cwd=Path("/"), env=own_environment(), seconds=SECONDS)
+    await run(
+        ["sh", "-c", script, "sh", folder], cwd=Path("/"), env=own_environment(), seconds=SECONDS, farewell="KILL"
+    )
 
 
 async def copy(source: Path, target: Path) -> bool:
     """Copies a folder, by sharing blocks where the file system can. Links stay links."""
     argv: list[str | Path] = ["cp", "-a", "--reflink=auto", "-T", "--", source, target]
-    return (await run(argv, cwd=Path("/"), env=own_environment(), seconds=SECONDS)).ok
+    return (await run(argv, cwd=Path("/"), env=own_environment(), seconds=SECONDS, farewell="KILL")).ok

@@ -191,4 +191,7 @@ class Mirror:
     async def tidy(self) -> None:
         """Packs loose objects and refs once there are many."""
         async with locked(self.path.with_suffix(".lock")):
-            await self.git("-c", "gc.auto=2000", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+            gc = ("--git-dir=.", "-c", "gc.auto=2000", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+            output_of(
+                await self.past_stale_locks(lambda: git(self.path, *gc, env=own_environment(), farewell="TERM"))
+            )

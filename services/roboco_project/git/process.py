@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast
 
+from roboco_common.tether import tethered
+
 MIB = 1 << 20
 # Long enough for git to remove its lock files.
 GRACE_SECONDS = 2
@@ -38,14 +40,18 @@ async def run(
     max_output: int = 64 * MIB,
     keep: int | None = None,
     stdin: bytes | None = None,
+    farewell: str | None = None,
 ) -> Finished:
-    """With `keep`, both streams arrive as `stdout`, cut down to about that many bytes from their two ends."""
+    """With `keep`, both streams arrive as `stdout`, cut down to about that many bytes from their two ends.
+
+    A command that may take long and reads no `stdin` names the signal, `farewell`, that ends it if this process dies.
+    """
     transport, child = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Child(max_output, keep),
-        *argv,
+        *(tethered(argv, farewell) if farewell else argv),
         cwd=cwd,
         env=env,
-        stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+        stdin=subprocess.PIPE if farewell or stdin is not None else subprocess.DEVNULL,
         stderr=subprocess.STDOUT if keep else subprocess.PIPE,
         start_new_session=True,
     )

@@ -205,6 +205,8 @@ class Remote:
             checkout,
             *("-c", f"branch.{branch}.mergeOptions=", "-c", "submodule.recurse=false"),
             *("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash", commit),
+            # Even if RoboCo is killed, this short step runs to its end.
+            farewell=None,
         )
         if not merged.ok:
             raise busy(complaint(merged))
@@ -215,12 +217,14 @@ class Remote:
             lambda: self._git(mirror.path, "--git-dir=.", "fetch", *options, "--", self.url, *refspecs)
         )
 
-    async def _git(self, cwd: Path, *args: str | Path, seconds: float = SECONDS) -> Finished:
+    async def _git(
+        self, cwd: Path, *args: str | Path, seconds: float = SECONDS, farewell: str | None = "TERM"
+    ) -> Finished:
         """Runs git as the user would, with their credential helpers, SSH keys and proxy."""
         env = {name: value for name, value in os.environ.items() if name not in OF_ANOTHER_REPOSITORY}
         env |= {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120", "SSH_ASKPASS_REQUIRE": "never"}
         env |= {**PLAIN, "GIT_ALLOW_PROTOCOL": ":".join(PROTOCOLS), **self.credentials}
-        return await git(cwd, *args, env=env, seconds=seconds)
+        return await git(cwd, *args, env=env, seconds=seconds, farewell=farewell)
 
     def _unreachable(self, finished: Finished) -> Unreachable:
         return Unreachable("REMOTE_UNREACHABLE", f"Cannot reach {self.url}: {complaint(finished)}")
