@@ -1,7 +1,5 @@
 """Agents' checkouts, as the task service and the orchestrator use them."""
 
-from pathlib import Path
-
 from roboco.project.v1 import checkout_pb2 as pb
 from roboco.project.v1.project_pb2 import WorkSession
 from roboco.project.v1.work_pb2 import TaskRef, Work
@@ -18,6 +16,7 @@ from roboco_project.git.folders import locked
 from roboco_project.git.mirror import Change
 from roboco_project.git.repository import Repository
 from roboco_project.git.scrutiny import concerns_of
+from roboco_project.git.unlandable import refuse_pointers, refuse_private_files
 from roboco_project.jobs import Job, Jobs, Order
 from roboco_project.saves import Saves, shown
 from roboco_project.sessions import begin_session, edit_session, latest_session
@@ -120,7 +119,9 @@ class Checkouts:
         else:
             head, uncommitted, untracked = await target_tip(repository, [*task.lineage, task.task_id]), [], []
         base = await fork_point(repository, target, tip, head)
-        await _refuse_private_files(repository, base, head, f"{project.tasks_path}/active/{task.task_id}")
+        await refuse_private_files(repository, base, head, f"{project.tasks_path}/active/{task.task_id}")
+        if request.agent and head != since:
+            await refuse_pointers(repository, base, head)
         changes = await mirror.changes(base, head)
         work = await _describe(repository, task, base, head, changes)
         if await keep_head(repository, task.task_id, head):
@@ -173,21 +174,6 @@ async def _known(repository: Repository, sha: str) -> str:
     if OBJECT_NAME.fullmatch(sha) and await repository.mirror.resolve(f"{sha}^{{commit}}"):
         return sha
     raise Invalid("UNKNOWN_COMMIT", f"RoboCo's mirror of {repository.folder.name} has no commit {sha[:64]!r}.")
-
-
-async def _refuse_private_files(repository: Repository, base: str, head: str, view: str) -> None:
-    """A later commit that deletes such a file does not help: its contents would still land, in the history."""
-    added = await repository.mirror.git(
-        *("log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A", "--full-history"),
-        *("--diff-merges=combined", f"{base}..{head}", "--", *repository.recipe.copy_files, view),
-    )
-    if paths := sorted({str(Path(path)) for path in added.split("\0") if path.strip()}):
-        raise Refused(
-            "PRIVATE_FILE_COMMITTED",
-            "These files are only lent to your checkout, and may be in no commit. "
-            f"Run `git reset {base[:12]}`, commit your work again without them, and submit again.",
-            paths,
-        )
 
 
 async def _describe(repository: Repository, task: TaskRef, base: str, head: str, changes: list[Change]) -> Work:

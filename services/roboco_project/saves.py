@@ -42,7 +42,7 @@ ENDINGS = {
     TASK_STATUS_COMPLETED: WORK_SESSION_STATUS_COMPLETED,
     TASK_STATUS_CANCELLED: WORK_SESSION_STATUS_ABANDONED,
 }
-PARTLY_SAVED = "changes in a submodule, a nested repository or an unreadable file cannot be saved"
+PARTLY_SAVED = "it holds a file or a nested repository that git cannot read"
 SEARCHED_FOR_SECRETS = 2_000_000
 
 

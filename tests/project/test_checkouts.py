@@ -1,6 +1,7 @@
 import os
 import shlex
 import shutil
+import tarfile
 from datetime import timedelta
 
 from roboco.events.v1.project_events_pb2 import CommitsRecorded
@@ -201,16 +202,98 @@ async def test_files_are_saved_even_if_the_agent_destroyed_its_git_folder(mirror
     assert await desk.repository.mirror.file(save.commit, "app.py") == "still here\n"
 
 
+async def test_work_inside_nested_repositories_is_saved_and_can_be_fetched(mirrored, tmp_path):
+    desk = await opened(await mirrored())
+    mine, mirror, upstream = (
+        desk.checkout.path,
+        desk.repository.mirror.path,
+        await repository(tmp_path / "upstream"),
+    )
+    await commit(upstream, {"second.py": ""})
+    for name in ("a lib", "only read"):
+        await git(mine, "clone", "--depth=1", upstream.as_uri(), name)
+    await git(mine, "init", "new")
+    unpublished = await commit(mine / "a lib", {"committed.py": ""})
+    for name in ("a lib", "new"):
+        (mine / name / "loose.py").write_text(name)
+
+    save = await desk.save()
+
+    assert save.whole and (await desk.save()).ref == save.ref
+    holders = await git(mirror, "log", "--format=%H %s", "--grep=^Nested repository", save.commit)
+    holders = {line.partition(" at ")[2]: line.split()[0] for line in holders.splitlines()}
+    assert set(holders) == {"a lib", "new"}
+    for name in ("new", "a lib"):
+        await git(mirror, "archive", "-o", tmp_path / "saved.tar", holders[name])
+        with tarfile.open(tmp_path / "saved.tar") as archive:
+            (tmp_path / "saved.bundle").write_bytes(archive.extractfile("saved.bundle").read())
+        await git(upstream, "fetch", tmp_path / "saved.bundle", "refs/roboco/saved")
+        assert await git(upstream, "show", "FETCH_HEAD:loose.py") == name
+    assert await git(upstream, "rev-parse", "FETCH_HEAD^") == unpublished
+
+
 async def test_a_checkout_that_cannot_be_saved_whole_says_so(mirrored):
     desk = await opened(await mirrored())
     assert (await desk.save()).whole
 
-    await repository(desk.checkout.path / "vendored")
-    assert not (await desk.save()).whole
+    broken = await repository(desk.checkout.path / "vendored")
+    shutil.rmtree(broken / ".git/objects")
+    (broken / ".git/objects").mkdir()
+    save = await desk.save()
 
-    await git(desk.checkout.path, "add", "vendored")
-    await git(desk.checkout.path, "commit", "-m", "Point at a commit that nobody else has")
-    assert not (await desk.save()).whole
+    assert await desk.repository.mirror.file(save.commit, "app.py")
+    assert not save.whole
+
+
+async def test_work_whose_contents_would_not_land_is_refused(team):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+    await commit(team.repo, {"art/.gitattributes": "*.png filter=lfs -text\n", "art/old.png": pointer})
+    task_id = await team.task_in("in_progress")
+    mine = await team.workspace(task_id, team.dev)
+    await commit(mine, {"art/old.png": None, "art/moved.png": pointer, "art/new.png": "pixels", "plain.png": ""})
+    await repository(mine / "web")
+    await git(mine, "add", "web")
+    await git(mine, "commit", "-m", "Scaffold")
+
+    with refused("NESTED_REPOSITORY") as nested:
+        await team.dev.SubmitQa(task_id=task_id, **PAPERWORK)
+    await git(mine, "rm", "--cached", "web")
+    shutil.rmtree(mine / "web/.git")
+    await commit(mine, {"web/app.py": ""})
+    with refused("LFS_FILE_CHANGED") as lfs:
+        await team.dev.SubmitQa(task_id=task_id, **PAPERWORK)
+    await commit(mine, {"art/new.png": None})
+    await team.dev.SubmitQa(task_id=task_id, **PAPERWORK)
+
+    assert (nested.value.missing, lfs.value.missing) == (["web"], ["art/new.png"])
+
+
+async def test_a_machines_git_lfs_does_not_swallow_what_an_agent_commits(mirrored):
+    desk = await opened(await mirrored({".gitattributes": "*.png filter=lfs\n"}))
+    lfs = '[filter "lfs"]\nprocess = false\nclean = false\nrequired = true\n'
+    (desk.checkout.home / ".gitconfig").write_text(lfs)
+
+    added = await desk.checkout.execute(
+        "echo pixels >a.png; git add a.png; git show :a.png", seconds=60, max_output=9999, keep=999
+    )
+
+    assert added.stdout == "pixels\n"
+
+
+async def test_a_file_that_was_committed_with_the_wrong_line_ends_is_no_uncommitted_change(mirrored):
+    repository = await mirrored(dict.fromkeys(("a b.bat", "edited.bat", "run.bat"), "echo\r\n"))
+    await commit(repository.remote.folder, {".gitattributes": "*.bat text eol=crlf\n"})
+    await repository.sync()
+    desk = await opened(repository)
+    os.utime(desk.checkout.path / "a b.bat", (0, 0))
+    (desk.checkout.path / "edited.bat").write_text("more\r\n")
+    (desk.checkout.path / "run.bat").chmod(0o755)
+    (desk.checkout.path / "new file").touch()
+
+    _, changed, untracked = await desk.read()
+
+    assert "a b.bat" in await git(desk.checkout.path, "status", "--short")
+    assert (changed, untracked) == (["edited.bat", "run.bat"], ["new file"])
 
 
 async def test_submodules_come_from_mirrors_and_a_task_cannot_name_a_private_one(mirrored, tmp_path):

@@ -19,6 +19,8 @@ from roboco_project.git.remote import Remote
 SECONDS = 600
 PRELUDE = f'set -eu; git() {{ command {shlex.join(GIT)} "$@"; }}\n'
 REPAIR, SAVE = (files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("repair.sh", "save.sh"))
+# In `git status --porcelain=v2`, for a changed, a conflicting and an untracked file.
+WORDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 GITIGNORE_SPECIAL = str.maketrans({character: f"\\{character}" for character in "\\*?[ "} | {"\n": "?"})
 
 
@@ -29,7 +31,7 @@ class Snapshot:
     dirty: bool
     """Whether it holds anything that HEAD does not."""
     whole: bool
-    """False if something could not be saved, such as changes inside a submodule."""
+    """False if something could not be saved, such as an unreadable file."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Checkout:
             git config remote.origin.pushurl "RoboCo lands your commits, so there is no need to push"
             git config checkout.workers 0
             git config gc.auto 0
+            # Where the machine has Git LFS, it would keep a file's contents here, and commit only a pointer.
+            printf '[filter "lfs"]\\nprocess =\\nclean =\\nsmudge =\\nrequired = false\\n' >>.git/config
             """,
             self.mirror.path,
         )
@@ -123,13 +127,29 @@ class Checkout:
         said = await self.shell(
             """
             git rev-parse --verify 'HEAD^{commit}'
-            git --no-optional-locks status --porcelain -z --no-renames --untracked-files=all
+            git --no-optional-locks status --porcelain=v2 -z --no-renames --untracked-files=all
             """
         )
         head, _, status = said.partition("\n")
         await self._hand_over(head)
-        entries = [(entry[:2] == "??", entry[3:]) for entry in status.split("\0") if entry]
-        return head, [path for new, path in entries if not new], [path for new, path in entries if new]
+        entries = [
+            entry.split(" ", WORDS_BEFORE_PATH[entry[0]])
+            for entry in status.split("\0")
+            if entry[:1] in WORDS_BEFORE_PATH
+        ]
+        untouched = await self._untouched(entries)
+        changed = [path for kind, *_, path in entries if kind != "?" and path not in untouched]
+        return head, changed, [path for kind, *_, path in entries if kind == "?"]
+
+    async def _untouched(self, entries: list[list[str]]) -> set[str]:
+        """git calls a file modified for ever if it was committed with other line ends than .gitattributes asks for."""
+        blobs = {
+            it[8]: it[7] for it in entries if it[:2] == ["1", ".M"] and it[4] == it[5] and it[4].startswith("100")
+        }
+        if not blobs:
+            return set()
+        hashed = await self._shell("xargs -0 git hash-object --no-filters --", stdin="\0".join(blobs).encode())
+        return {path for path, blob in zip(blobs, hashed.stdout.split(), strict=False) if blob == blobs[path]}
 
     async def snapshot(self, fallback_head: str, message: str) -> Snapshot:
         """Copies all that is here into the mirror, where the caller gives it a ref."""
@@ -147,6 +167,7 @@ class Checkout:
             seconds=seconds,
             max_output=max_output,
             keep=keep,
+            farewell="KILL",
         )
 
     async def shell(self, script: str, *args: str | Path, stdin: bytes | None = None) -> str:

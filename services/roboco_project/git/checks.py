@@ -54,7 +54,8 @@ async def run_checks(repository: Repository, commit: str, *, only: str | None = 
     """Runs the setup and then every check, so that the author learns of all failures at once."""
     recipe = repository.recipe
     checks = [(name, command) for name, command in recipe.checks if only in (None, name)]
-    if not checks and not recipe.setup:
+    # With no command to run, a submodule may still name a commit that nobody else has.
+    if not (checks or recipe.setup or await repository.mirror.resolve(f"{commit}:.gitmodules")):
         return []
     async with repository.scratch() as checkout:
         await repository.clone(checkout, commit)

@@ -21,6 +21,7 @@ from roboco_common.errors import Refused
 from roboco_common.sandbox import Sandbox
 from roboco_project.git.archives import pack_copies
 from roboco_project.git.checkout import Checkout
+from roboco_project.git.command import output_of, own_environment
 from roboco_project.git.folders import copy, fresh_name, locked, remove, try_lock
 from roboco_project.git.mirror import Mirror
 from roboco_project.git.remote import Remote
@@ -150,6 +151,17 @@ class Repository:
                 yield self.checkout(folder / "work" / self.folder.name, folder / "home")
             finally:
                 self.discard(folder)
+
+    @asynccontextmanager
+    async def index_of(self, commit: str) -> AsyncIterator[dict[str, str]]:
+        """The environment in which git, in the mirror, has an index with this commit's files."""
+        index = fresh_name(self.folder / "drafts")
+        env = own_environment() | {"GIT_INDEX_FILE": str(index)}
+        try:
+            output_of(await self.mirror.attempt("read-tree", commit, env=env))
+            yield env
+        finally:
+            index.unlink(missing_ok=True)
 
     def discard(self, folder: Path) -> None:
         """Takes a folder away at once, and leaves the slow removal to `sweep`."""

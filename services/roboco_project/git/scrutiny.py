@@ -12,8 +12,7 @@ from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-from roboco_project.git.command import output_of, own_environment
-from roboco_project.git.folders import fresh_name
+from roboco_project.git.command import output_of
 from roboco_project.git.mirror import Change, Mirror
 from roboco_project.git.repository import Repository
 
@@ -86,14 +85,9 @@ async def without_the_fix(repository: Repository, base: str, head: str, changes:
     mirror = repository.mirror
     entries = (await mirror.git("ls-tree", "-r", "-z", head)).split("\0")
     chosen = "".join(f"{entry}\0" for entry in entries if entry.partition("\t")[2] in tests)
-    index = fresh_name(repository.folder / "drafts")
-    env = own_environment() | {"GIT_INDEX_FILE": str(index)}
-    try:
-        output_of(await mirror.attempt("read-tree", base, env=env))
+    async with repository.index_of(base) as env:
         output_of(await mirror.attempt("update-index", "-z", "--index-info", env=env, stdin=chosen.encode()))
         tree = output_of(await mirror.attempt("write-tree", env=env))
-    finally:
-        index.unlink(missing_ok=True)
     return await mirror.commit(tree, [base], "The new tests without the fix")
 
 
