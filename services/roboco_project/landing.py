@@ -23,6 +23,7 @@ from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
 from roboco_common.database import AnyRow, Queries, Transaction
 from roboco_common.errors import Refused
 from roboco_common.identity import Caller
+from roboco_common.lifecycle import IN_REVIEW
 from roboco_common.protodata import enum_label
 from roboco_common.redaction import captured, clip
 from roboco_common.service import Service
@@ -98,9 +99,18 @@ class Landings:
         return CancelLandingResponse()
 
     async def revert_task(self, request: RevertTaskRequest, caller: Caller) -> RevertTaskResponse:
-        task = (await self._clients(TaskServiceStub).GetTask(GetTaskRequest(task_id=request.task_id))).task
+        tasks = self._clients(TaskServiceStub)
+        task = (await tasks.GetTask(GetTaskRequest(task_id=request.task_id))).task
         row = await require_landing(self._db, task.id)
         lineage = await lineage_now(self._db, task.lineage)
+        if lineage and not row.revert_sha:
+            holder = (await tasks.GetTask(GetTaskRequest(task_id=lineage[-1]))).task
+            # What lands is the commit that was submitted, and a revert on its branch would not be part of it.
+            if any(status in IN_REVIEW for status in (holder.status, *holder.bookkeeping.return_to)):
+                raise Refused(
+                    "PARENT_IN_REVIEW",
+                    f"{task.id} is part of {holder.id}, which is in review. Reject that first, or revert once it has landed.",
+                )
         ref = TaskRef(task_id=task.id, project=row.project, title=task.title, lineage=lineage)
         # The head is what to go back to: the target as it was before the task landed.
         back_to = LandingRequested(task=ref, head_sha=row.before_sha or task.work.base_sha)

@@ -48,6 +48,9 @@ async def test_a_child_is_verified_and_reverted_where_its_parent_took_it(team):
     for child in children:
         await team.walk(child, "completed")
     assert not list(team.repo.glob("task-*"))
+    await team.walk(parent, "awaiting_ceo_approval")
+    with refused("PARENT_IN_REVIEW"):
+        await team.ceo.RevertTask(task_id=children[0], wait_seconds=60)
     await team.walk(parent, "completed")
 
     for task_id in (parent, children[0]):
