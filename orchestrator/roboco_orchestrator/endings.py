@@ -1,5 +1,6 @@
 """Ends a run's record, then saves its checkout and applies the ladder's remedy. Both survive a crash."""
 
+import asyncio
 import logging
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,9 @@ from roboco_orchestrator.runner import Exit
 from roboco_orchestrator.tables import runs
 
 log = logging.getLogger(__name__)
+
+# Runs are settled in turn, so every other waits for as long as one save takes.
+SAVE_SECONDS = 240
 
 
 @dataclass(frozen=True)
@@ -102,12 +106,14 @@ class Endings:
         checkouts = self._office.process.clients(CheckoutServiceStub)
         try:
             request = SaveCheckoutRequest(task_id=run.task_id, agent=run.agent)
-            return (await checkouts.SaveCheckout(request, timeout=240)).new_commits
+            # The call's own deadline would read as an outage, and the same save would be tried for ever.
+            async with asyncio.timeout(SAVE_SECONDS):
+                return (await checkouts.SaveCheckout(request, timeout=2 * SAVE_SECONDS)).new_commits
         except Unavailable:
             raise
-        except Refused as refusal:
+        except (Refused, TimeoutError) as error:
             # The checkout stays where it is, and is saved again before anything removes it.
-            log.warning("%s's checkout of %s could not be saved: %s", run.agent, run.task_id, refusal)
+            log.warning("%s's checkout of %s could not be saved: %r", run.agent, run.task_id, error)
             return False
 
     async def _apply(self, run: AnyRow) -> str:

@@ -212,3 +212,22 @@ async def test_two_agents_that_always_answer_each_other_are_stopped_and_the_ceo_
     assert 2 <= len(await firm.runs()) <= 2 * 4
     assert len(await firm.alerts("wake_storm")) == 1
     assert len(await firm.inbox("woken each other")) == 1
+
+
+async def test_two_pms_that_always_notify_each_other_are_stopped_though_neither_run_ends(start_firm):
+    def notifies(scene):
+        other = "fe-pm" if scene.agent == "be-pm" else "be-pm"
+        for round_ in range(50):
+            yield roboco("notify_send", recipients=[other], content=f"Your turn, {round_}.")
+            yield roboco("agent_wait", waiting_for="an answer")
+
+    firm = await start_firm(parts={"be-pm": notifies, "fe-pm": notifies}, max_wake_chain=3)
+
+    await firm.ceo.SteerAgent(agent="be-pm", text="Agree on the API.")
+    await firm.inbox("woken each other")
+    for slug in ("be-pm", "fe-pm"):
+        await firm.until_state(slug, "waiting_short")
+    await firm.skip(seconds=301)
+
+    assert await firm.story() == [("be-pm", "waiting"), ("fe-pm", "waiting")]
+    assert len(firm.model.requests) == 2 * 4

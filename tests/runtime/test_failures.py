@@ -11,6 +11,7 @@ from roboco_bootstrap.scripted.company import begin, developer
 from roboco_bootstrap.scripted.messages import BAD_KEY, NO_CREDIT, RATE_LIMITED, Hang, Reply, bash, roboco
 from roboco_bootstrap.scripted.scenes import Scene
 from roboco_common.home import SERVICES
+from roboco_orchestrator import endings
 from roboco_orchestrator.budgets import Budgets
 from tests.support.company import eventually
 from tests.support.firm import SETTINGS, Firm
@@ -200,6 +201,21 @@ async def test_an_agent_that_is_killed_in_mid_edit_goes_on_with_its_edit(start_f
     assert (await firm.story())[0] == ("be-dev-1", "crashed")
     assert (crashed.model_calls, resumed.resumed) == (1, True)
     assert crashed.cost_usd > 0
+
+
+async def test_a_checkout_that_takes_too_long_to_save_holds_up_nobody(start_firm, monkeypatch):
+    def leaves_a_slow_filter(scene):
+        yield bash("git config filter.slow.clean 'sleep 600'; echo '* filter=slow' >.gitattributes")
+        yield roboco("task_block", task_id=scene.task_id, reason="It is slow.", what_needed="Patience.")
+
+    monkeypatch.setattr(endings, "SAVE_SECONDS", 0.5)
+    firm = await start_firm(parts={"be-dev": leaves_a_slow_filter})
+    await firm.ceo.Pause(agent="be-pm")
+
+    await firm.until(await firm.file(), "blocked")
+    await firm.rest()
+
+    assert await firm.story() == [("be-dev-1", "waiting")]
 
 
 async def test_without_the_gateway_no_model_is_called_and_work_starts_once_it_is_up(start_firm):
