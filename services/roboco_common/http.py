@@ -1,6 +1,7 @@
 """Serves an ASGI app inside a process's own event loop."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,11 @@ class HostedServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """The process that hosts the server handles the signals."""
         yield
+
+
+def _is_worth_a_line(record: logging.LogRecord) -> bool:
+    """A stop cancels the calls that are still open. That is no fault, and their callers try again."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 async def serve_http(process: Process, app: Any, url: str, port_setting: str) -> None:
@@ -41,6 +47,7 @@ async def serve_http(process: Process, app: Any, url: str, port_setting: str) ->
         timeout_keep_alive=120,
         timeout_graceful_shutdown=1,
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_a_line)
     server = HostedServer(config)
     serving = asyncio.create_task(server.serve([listener]))
 
