@@ -23,7 +23,7 @@ test: lint  ## Everything that CI runs
 test-live: $(READY)  ## One agent on a real model, for up to $5. Needs ROBOCO_LIVE_API_KEY
 	$(BIN)/pytest -q -s --timeout 1200 tests/live/real_model.py
 
-chaos: $(READY)  ## 100 tasks under 200 faults, on each bus. Takes BUS, CHAOS_SEED, CHAOS_TASKS and CHAOS_FAULTS
+chaos: $(READY)  ## 100 tasks under 200 faults, on each bus. Takes BUS, CHAOS_SEED, CHAOS_TASKS, CHAOS_FAULTS and CHAOS_SECONDS
 	$(BIN)/pytest -q -s tests/chaos/full.py $(if $(BUS),-k $(BUS))
 
 lint: $(READY)

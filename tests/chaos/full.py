@@ -9,7 +9,7 @@ from tests.chaos.trial import Plan, Trial
 TASKS, FAULTS, SEED = (
     int(os.environ.get(f"CHAOS_{name}", usual)) for name, usual in (("TASKS", 100), ("FAULTS", 200), ("SEED", 1))
 )
-SECONDS = 300 + 15 * TASKS + 5 * FAULTS
+SECONDS = int(os.environ.get("CHAOS_SECONDS", 300 + 15 * TASKS + 5 * FAULTS))
 
 
 @pytest.mark.timeout(SECONDS + 900)

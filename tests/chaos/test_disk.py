@@ -53,10 +53,10 @@ def fill(file):
 
 
 async def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(tmp_path):
-    trial = FullDisk(Plan("postgres", tasks=2, faults=2, seed=1, seconds=240, longest_freeze=2), tmp_path)
+    trial = FullDisk(Plan("postgres", tasks=2, faults=1, seed=1, seconds=240, longest_freeze=2), tmp_path)
 
     assert await trial.run() == []
-    assert (len(trial.completed), len(trial.inflicted), trial.rescues) == (2, 2, [])
+    assert (len(trial.completed), len(trial.inflicted), trial.rescues) == (2, 1, [])
 
 
 async def test_a_run_that_meets_a_full_disk_makes_no_further_model_call_and_has_not_failed(

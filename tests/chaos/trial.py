@@ -4,6 +4,7 @@ The agents are real Claude Code processes, and the model is scripted. The seed f
 """
 
 import asyncio
+import math
 import time
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
@@ -48,6 +49,8 @@ SETTINGS = {
 }
 TURNS_OF_A_TASK = 4
 OPEN_AT_ONCE = 10
+# For the tasks that are open after the last fault.
+RECOVERY_SECONDS = 240
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Plan:
     tasks: int
     faults: int
     seed: int
+    # After this the faults and the filing stop, and the shortfall is a violation.
     seconds: float
     longest_freeze: float
 
@@ -66,6 +70,7 @@ class Trial:
         self.began = time.monotonic()
         self.inflicted, self.filed, self.completed, self.rescues = [], [], set(), []
         self._turns, self._ending = set(), set()
+        self._wanted = plan.tasks
         self._up = AsyncExitStack()
         self._finished = asyncio.Event()
 
@@ -106,18 +111,28 @@ class Trial:
         self.roboco.log = self.folder / f"up-{len(self.inflicted):03}.log"
         await self._up.enter_async_context(self.roboco.up(command=[*under, *COMMANDS[self.plan.bus]]))
 
+    async def _start_again(self):
+        await self._up.aclose()
+        await eventually(lambda: not alive(self.census.living))
+        await self._start()
+
     async def _work(self):
         project = Project(slug="sample", git_url=str(self.repo), test_command=agents.TEST_COMMAND)
         await self.clients.call("CreateProject", project=project, wait_seconds=60)
         await self.clients.take_a_task()
-        try:
-            async with asyncio.timeout(self.plan.seconds), asyncio.TaskGroup() as group:
-                for write in self.clients.writes():
-                    group.create_task(self._keep_writing(write))
-                await asyncio.gather(group.create_task(self._be_the_ceo()), group.create_task(self._torment()))
-                self._finished.set()
-        except TimeoutError:
-            return [f"The work was not done within {self.plan.seconds} s."]
+        async with asyncio.TaskGroup() as group:
+            for write in self.clients.writes():
+                group.create_task(self._keep_writing(write))
+            ceo = group.create_task(self._be_the_ceo())
+            try:
+                await asyncio.wait_for(self._torment(), self.plan.seconds)
+            except TimeoutError:
+                self._wanted = len(self.filed)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ceo, RECOVERY_SECONDS)
+            self._finished.set()
+        if len(self.inflicted) < self.plan.faults or len(self.filed) < self.plan.tasks:
+            return [f"Time ran out after {len(self.inflicted)} faults and {len(self.filed)} tasks."]
         return []
 
     async def _keep_writing(self, write):
@@ -128,8 +143,8 @@ class Trial:
     async def _be_the_ceo(self):
         """Files the tasks, approves them, and sends on any that the ladder has stopped."""
         clients = self.clients
-        while len(self.completed) < self.plan.tasks:
-            while len(self.filed) < min(self.plan.tasks, len(self.completed) + OPEN_AT_ONCE):
+        while len(self.completed) < self._wanted:
+            while len(self.filed) < min(self._wanted, len(self.completed) + OPEN_AT_ONCE):
                 number = len(self.filed) + 1
                 self.filed.append(
                     await clients.file(agents.title_of(number), team=("backend", "frontend")[number % 2])
@@ -167,7 +182,7 @@ class Trial:
 
     async def _until_due(self, fault_number):
         due = 0.9 * TURNS_OF_A_TASK * self.plan.tasks * fault_number / self.plan.faults
-        await eventually(lambda: len(self._turns) > due, seconds=self.plan.seconds)
+        await eventually(lambda: len(self._turns) > due, seconds=math.inf)
 
     async def _inflict(self, fault):
         while not await inflict(fault, process := await self._find(fault.victim)):
@@ -175,9 +190,7 @@ class Trial:
         self.inflicted.append(fault)
         self.say(f"fault {len(self.inflicted)}: {fault.kind} {fault.victim}")
         if fault.victim == EVERYTHING:
-            await self._up.aclose()
-            await eventually(lambda: not alive(self.census.living))
-            await self._start()
+            await asyncio.shield(self._start_again())
         elif fault.kind != "freeze":
             self._ending.add(process)
 
