@@ -22,6 +22,7 @@ from roboco_bootstrap.scripted.story import SAMPLE
 from roboco_common.lifecycle import AWAITING_CEO
 from roboco_orchestrator.claude.command import find_binary
 from tests.support.company import eventually
+from tests.support.firm import agents_under
 from tests.support.running import alive, family, running_roboco
 from tests.support.team import repository
 
@@ -83,7 +84,7 @@ async def hand_offs(roboco, model):
 def own_memory(roboco):
     """MiB of PSS in all of RoboCo, with Postgres and bubblewrap, and without Claude Code and its shells."""
     processes = set(alive(family(roboco.process.pid)))
-    for agent in [process for process in processes if process.name() == "claude"]:
+    for agent in agents_under(roboco.process.pid):
         processes -= {agent, *agent.children(recursive=True)}
     total = 0
     for process in processes:

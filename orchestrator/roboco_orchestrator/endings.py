@@ -12,9 +12,10 @@ from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco.project.v1.checkout_pb2 import SaveCheckoutRequest
 from roboco.project.v1.checkout_pb2_grpc import CheckoutServiceStub
 from roboco.task.v1.task_service_pb2 import AssignTaskRequest, BlockTaskRequest, QuarantineTaskRequest
-from roboco_common.company import CEO, Role
-from roboco_common.database import AnyRow
+from roboco_common.company import CEO
+from roboco_common.database import AnyRow, Transaction
 from roboco_common.errors import Refused, Unavailable
+from roboco_common.lifecycle import BLOCKED
 from roboco_common.redaction import captured, clip
 from roboco_orchestrator import ladder, wakes
 from roboco_orchestrator.budgets import Budgets
@@ -88,19 +89,16 @@ class Endings:
                 if new_commits:
                     await tx.execute(this_run.values(new_commits=True))
                 if await tx.execute(this_run.where(~runs.c.settled).values(settled=True)) and applied:
-                    kind = "task_reassigned" if run.remedy == ladder.REASSIGN else "task_systemic"
-                    company = self._office.company
-                    auditor = None if run.remedy == ladder.REASSIGN else company.first(Role.AUDITOR)
-                    alert(
-                        tx,
-                        kind,
-                        run.task_id,
-                        applied,
-                        company.superior_of(run.agent),
-                        auditor,
-                        task_id=run.task_id,
-                    )
+                    self._announce(tx, run, applied)
                 tx.after_commit(self._office.changed)
+
+    def _announce(self, tx: Transaction, run: AnyRow, text: str) -> None:
+        if run.remedy == ladder.REASSIGN:
+            pm = self._office.company.superior_of(run.agent)
+            alert(tx, "task_reassigned", run.task_id, text, pm, task_id=run.task_id)
+        else:
+            # For the audit service alone. The task's own move has told its PM and the auditor.
+            alert(tx, "task_systemic", run.task_id, text, task_id=run.task_id)
 
     async def _save(self, run: AnyRow) -> bool:
         checkouts = self._office.process.clients(CheckoutServiceStub)
@@ -117,7 +115,7 @@ class Endings:
             return False
 
     async def _apply(self, run: AnyRow) -> str:
-        """Returns what was done, in words."""
+        """Returns what there is to announce."""
         if not run.remedy:
             return ""
         tasks = self._office.tasks
@@ -126,7 +124,9 @@ class Endings:
         try:
             if run.remedy == ladder.REASSIGN:
                 reason = f"{run.task_id} failed repeatedly, and is taken from {run.agent}. {cause}"
-                await tasks.AssignTask(AssignTaskRequest(**named, reason=reason))
+                if (await tasks.AssignTask(AssignTaskRequest(**named, reason=reason))).task.status == BLOCKED:
+                    # It had no peer to go to, and the block has told the PM.
+                    return ""
             elif run.remedy == ladder.BLOCK:
                 reason = f"Systemic issue: runs for {run.task_id} keep failing. {cause}"
                 needed = "Find the cause, then mend the task and unblock it, or cancel it."

@@ -31,6 +31,8 @@ from roboco_common.settings.runtime import RuntimeSettings
 from roboco_orchestrator.claude.command import find_binary
 from roboco_orchestrator.claude.driver import ClaudeCode
 from roboco_orchestrator.runner import Ending, Launch
+from tests.support.company import eventually
+from tests.support.firm import agents_under
 
 TOKEN = "token-of-this-run"
 PING = "mcp__roboco__roboco_ping"
@@ -105,12 +107,6 @@ class Bench:
     def processes(self):
         found = psutil.process_iter(["cwd", "status"])
         return [p for p in found if p.info["cwd"] == str(self.checkout) and p.info["status"] != "zombie"]
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 @pytest.fixture
@@ -207,7 +203,7 @@ async def test_a_proxy_is_not_asked_for_this_machine_s_own_servers(claude):
     with reserved_port() as nobody_listens:
         claude.environ |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{nobody_listens}")
         run = claude.start(roboco("ping"))
-        await until(lambda: run.done() or claude.recorder.notes())
+        await eventually(lambda: run.done() or claude.recorder.notes())
         claude.recorder.stop.set()
 
         assert (await run).ending == Ending.FINISHED
@@ -250,46 +246,46 @@ async def test_a_model_that_claude_code_does_not_know_is_not_free(claude):
 
 async def test_a_killed_run_keeps_its_cost_and_its_conversation_and_leaves_no_process(claude):
     run = claude.start(bash("setsid sleep 600 & touch begun; sleep 600"))
-    await until(lambda: (claude.checkout / "begun").exists() and claude.recorder.costs)
-    next(process for process in claude.processes() if process.name() == "claude").kill()
+    await eventually(lambda: (claude.checkout / "begun").exists() and claude.recorder.costs)
+    agents_under()[0].kill()
 
     assert (await run).ending == Ending.CRASHED
     assert claude.recorder.costs[0].cost_usd > 0
-    await until(lambda: not claude.processes())
+    await eventually(lambda: not claude.processes())
     assert (await claude.start(resume=True, opening="Go on.")).ending == Ending.FINISHED
     assert "Begin." in claude.model.requests[-1].text
 
 
 async def test_a_stop_interrupts_a_running_tool(claude):
     run = claude.start(bash("touch begun; sleep 600"))
-    await until((claude.checkout / "begun").exists)
+    await eventually((claude.checkout / "begun").exists)
 
     claude.recorder.stop.set()
 
     assert ((await run).ending, len(claude.model.requests)) == (Ending.STOPPED, 1)
-    await until(lambda: not claude.processes())
+    await eventually(lambda: not claude.processes())
 
 
 async def test_a_process_that_ignores_a_stop_is_killed(claude):
     run = claude.start(bash("touch begun; sleep 600"))
-    await until((claude.checkout / "begun").exists)
-    next(process for process in claude.processes() if process.name() == "claude").suspend()
+    await eventually((claude.checkout / "begun").exists)
+    agents_under()[0].suspend()
 
     claude.recorder.stop.set()
-    await until(lambda: claude.clock.advance(timedelta(seconds=10)) or run.done())
+    await eventually(lambda: claude.clock.advance(timedelta(seconds=10)) or run.done())
 
     assert run.result().ending == Ending.STOPPED
-    await until(lambda: not claude.processes())
+    await eventually(lambda: not claude.processes())
 
 
 async def test_a_hung_stream_ends_the_run_but_a_long_tool_does_not(claude):
     run = claude.start(bash("touch begun; until test -e go; do sleep 0.05; done"), Hang())
-    await until(lambda: (claude.checkout / "begun").exists() and claude.recorder.costs)
+    await eventually(lambda: (claude.checkout / "begun").exists() and claude.recorder.costs)
     claude.clock.advance(timedelta(minutes=30))
     (claude.checkout / "go").touch()
-    await until(lambda: len(claude.model.requests) == 2)
+    await eventually(lambda: len(claude.model.requests) == 2)
 
-    await until(lambda: claude.clock.advance(timedelta(minutes=1)) or run.done())
+    await eventually(lambda: claude.clock.advance(timedelta(minutes=1)) or run.done())
 
     assert run.result().ending == Ending.HUNG
 
@@ -362,7 +358,7 @@ async def test_output_of_any_size_or_encoding_breaks_nothing(claude):
 
 async def test_no_model_call_is_made_until_the_gateway_is_up(toolless):
     run = toolless.start()
-    await until(toolless.recorder.notes)
+    await eventually(toolless.recorder.notes)
     assert toolless.model.requests == []
 
     async with toolless.gateway.serving():
@@ -373,7 +369,7 @@ async def test_no_model_call_is_made_until_the_gateway_is_up(toolless):
 
 async def test_a_gateway_that_stays_down_ends_the_run_without_a_model_call(toolless):
     run = toolless.start()
-    await until(toolless.recorder.notes)
+    await eventually(toolless.recorder.notes)
 
     toolless.clock.advance(timedelta(minutes=3))
 
@@ -383,9 +379,9 @@ async def test_a_gateway_that_stays_down_ends_the_run_without_a_model_call(tooll
 async def test_a_gateway_that_goes_down_in_mid_run_holds_the_model_until_it_is_back(toolless):
     async with toolless.gateway.serving():
         run = toolless.start(bash("touch begun; until test -e go; do sleep 0.05; done"), *[roboco("ping")] * 2)
-        await until((toolless.checkout / "begun").exists)
+        await eventually((toolless.checkout / "begun").exists)
     (toolless.checkout / "go").touch()
-    await until(toolless.recorder.notes)
+    await eventually(toolless.recorder.notes)
 
     async with toolless.gateway.serving():
         assert (await run).ending == Ending.FINISHED

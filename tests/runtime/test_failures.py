@@ -3,7 +3,6 @@
 import shutil
 from datetime import timedelta
 
-import psutil
 import pytest
 
 from roboco_bootstrap.host import hosting
@@ -14,7 +13,7 @@ from roboco_common.home import SERVICES
 from roboco_orchestrator import endings
 from roboco_orchestrator.budgets import Budgets
 from tests.support.company import eventually
-from tests.support.firm import SETTINGS, Firm
+from tests.support.firm import SETTINGS, Firm, agents_under
 
 
 def quits(scene):
@@ -42,13 +41,26 @@ async def test_an_agent_that_always_quits_early_climbs_the_ladder_to_quarantine(
     assert len(firm.scenes("be-dev")) == 6
     assert "still your turn" in firm.scenes()[1].asides[-1]
     assert [list(alert.recipients) for alert in await firm.alerts("task_reassigned")] == [["be-pm"]]
-    assert [list(alert.recipients) for alert in await firm.alerts("task_systemic")] == [["be-pm", "auditor"]]
+    assert len(await firm.alerts("task_systemic")) == 1
+    told = (await firm.ceo.ListNotifications(agent="auditor", include_ended=True)).notifications
+    assert ["Systemic issue" in notice.content for notice in told] == [True]
 
     await firm.restart()
     await firm.ceo.UnblockTask(task_id=task)
     await firm.until(task, "quarantined")
     await firm.rest()
     assert (await firm.story())[5:] == [("be-dev-2", "quit_early")]
+
+
+async def test_a_failing_task_with_no_peer_to_take_it_goes_to_the_pm(start_firm):
+    firm = await start_firm(parts={"ux-dev": quits}, failures_to_reassign=1)
+    await firm.ceo.Pause(agent="ux-pm")
+
+    blocked = await firm.until(await firm.file(team="ux_ui"), "blocked")
+    await firm.rest()
+
+    assert (blocked.turn.actor, await firm.story()) == ("ux-pm", [("ux-dev", "quit_early")])
+    assert await firm.alerts("task_reassigned") == []
 
 
 async def test_an_agent_that_keeps_failing_is_paused_and_the_breaker_opens_until_a_trial_succeeds(start_firm):
@@ -188,12 +200,10 @@ async def test_an_agent_that_is_killed_in_mid_edit_goes_on_with_its_edit(start_f
 
     firm = await start_firm(parts={"be-dev": is_killed_once, "be-qa": holds_still})
     task = await firm.file()
-    edit = await firm.file_in_checkout(task, "edit.txt")
+    await firm.file_in_checkout(task, "edit.txt")
     await eventually(lambda: firm.company.sql("SELECT 1 FROM orchestrator.spending"))
 
-    mine = psutil.Process().children(recursive=True)
-    [agent] = [process for process in mine if process.name() == "claude" and process.cwd() == str(edit.parent)]
-    agent.kill()
+    agents_under()[0].kill()
 
     submitted = await firm.until(task, "awaiting_qa")
     crashed, resumed = await firm.runs(agent="be-dev-1")

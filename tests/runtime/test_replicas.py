@@ -3,22 +3,15 @@
 from dataclasses import replace
 from itertools import pairwise
 
-import psutil
-
 from roboco_bootstrap.children import reserved_port
 from roboco_bootstrap.host import hosting
 from roboco_bootstrap.scripted.company import developer
 from roboco_bootstrap.scripted.messages import bash
 from roboco_common.home import Home
 from tests.support.company import eventually
+from tests.support.firm import agents_under
 from tests.support.running import alive, running_roboco
 from tests.support.team import repository
-
-
-def agents_under(pid):
-    return [
-        process for process in alive(psutil.Process(pid).children(recursive=True)) if process.name() == "claude"
-    ]
 
 
 async def test_killing_the_orchestrator_five_times_leaves_no_process_and_one_run(tmp_path, model):
@@ -68,17 +61,19 @@ async def test_two_orchestrators_start_each_run_once(start_firm):
         ) as second:
             loops = [*company.service("orchestrator").loops, *second.loops.all]
             dispatchers = [loop for loop in loops if loop.name == "orchestrator.dispatch"]
+            for documenter in ("be-doc", "fe-doc"):
+                await firm.ceo.Pause(agent=documenter)
             tasks = [await firm.file(team=team) for team in ("backend", "frontend")]
 
             async def all_are_built():
                 for loop in dispatchers:
                     loop.wake()
-                return {await firm.status(task) for task in tasks} == {"awaiting_ceo_approval"}
+                return {await firm.status(task) for task in tasks} == {"awaiting_documentation"}
 
             await eventually(all_are_built)
             await firm.rest()
 
-    roles = ("dev-1", "qa", "doc", "pm")
+    roles = ("dev-1", "qa")
     assert sorted(await firm.story()) == sorted(
         (f"{cell}-{role}", "done") for cell in ("be", "fe") for role in roles
     )
@@ -86,8 +81,9 @@ async def test_two_orchestrators_start_each_run_once(start_firm):
 
 async def test_replaying_every_topic_starts_no_run(start_firm):
     firm = await start_firm()
-    await firm.ceo.SendMessage(channel="backend-cell", type="MESSAGE_TYPE_DIALOGUE", content="@be-qa hello")
-    await firm.until(await firm.file(), "awaiting_ceo_approval")
+    await firm.ceo.SendMessage(channel="backend-cell", type="MESSAGE_TYPE_DIALOGUE", content="@be-pm hello")
+    await firm.ceo.Pause(agent="be-doc")
+    await firm.until(await firm.file(), "awaiting_documentation")
     await firm.rest()
     calls = len(firm.model.requests)
 
@@ -96,4 +92,4 @@ async def test_replaying_every_topic_starts_no_run(start_firm):
     await firm.restart()
     await firm.rest()
 
-    assert (len(await firm.runs()), len(firm.model.requests)) == (5, calls)
+    assert (len(await firm.runs()), len(firm.model.requests)) == (3, calls)

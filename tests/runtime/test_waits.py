@@ -220,3 +220,40 @@ async def test_a_pm_with_no_history_is_told_the_children_their_owners_and_the_ne
     assert "TASK-2 'Build the cart' (be-dev-2): pending. It waits for be-dev-2" in scene.section("Children")
     assert "roboco_task_" in scene.section("Next step")
     assert scene.opening.count("\n## Next step") == 1
+
+
+async def test_a_person_who_waits_gets_the_news_and_leaves_no_record(start_company):
+    company = await start_company("orchestrator")
+    person = await company.agent("be-dev-1")
+    assert not (await person.Wait(waiting_for="a word")).news
+
+    waiting = asyncio.create_task(person.Wait(waiting_for="a word", wait_seconds=60))
+    await company.ceo.SteerAgent(agent="@BE-DEV-1", text="Use tabs.")
+
+    assert (await waiting).news == ["The CEO says:\nUse tabs."]
+    assert not any(agent.HasField("wait") for agent in (await company.ceo.GetStatus()).agents)
+
+
+async def test_bad_arguments_are_refused_and_change_nothing(start_company):
+    ceo = (await start_company("orchestrator")).ceo
+
+    for reason, call in [
+        ("INVALID_ARGUMENT", ceo.SteerAgent(agent="be-qa", text="Hello.", wait_seconds=301)),
+        ("INVALID_ARGUMENT", ceo.SteerAgent(agent="be-qa", text="x" * 8001)),
+        ("INVALID_ARGUMENT", ceo.Pause(agent="be-qaa")),
+        ("INVALID_ARGUMENT", ceo.GetCosts(days=-1)),
+        ("INVALID_ARGUMENT", ceo.RaiseBudget(limit_usd=-5)),
+        ("INVALID_ARGUMENT", ceo.GetTranscript()),
+        ("INVALID_ARGUMENT", ceo.GetTranscript(run_id="9" * 30)),
+        ("UNKNOWN_RUN", ceo.GetTranscript(run_id="RUN-1")),
+        ("UNKNOWN_RUN", ceo.GetTranscript(agent="be-qa")),
+    ]:
+        with refused(reason):
+            await call
+
+    status = await ceo.GetStatus()
+    assert (list(status.holds), status.today.limit_usd, list((await ceo.ListWakes(agent="be-qa")).wakes)) == (
+        [],
+        100,
+        [],
+    )

@@ -2,8 +2,11 @@
 
 import asyncio
 import inspect
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
+
+import psutil
 
 from roboco.events.v1.orchestrator_events_pb2 import AlertRaised
 from roboco.orchestrator.v1 import run_pb2
@@ -33,6 +36,16 @@ class Cast:
             return answer
         agent = Scene.of(request).agent
         return play(next((part for name, part in self.parts.items() if agent.startswith(name)), whole_company), request)
+
+
+def agents_under(pid=None):
+    """The live Claude Code processes that descend from a process, or from this one, parents first."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.name() == "claude" and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
 
 
 def outcome(run):
