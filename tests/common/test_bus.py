@@ -1,7 +1,7 @@
 """The contract that both buses keep."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from uuid import uuid4
 
 import pytest
@@ -69,6 +69,20 @@ async def test_each_group_gets_all_of_its_topics_from_the_start(connect, topic):
 
     assert one == values(451)
     assert sorted(both) == sorted([*one, b"other 0"])
+
+
+async def test_groups_that_start_together_on_new_topics_get_every_one_and_then_have_no_lag(connect, topic):
+    topics, bus = [f"{topic}.{number}" for number in range(5)], connect()
+    async with AsyncExitStack() as members:
+        groups = [await members.enter_async_context(consuming(connect(), name, *topics)) for name in "abc"]
+        await asyncio.gather(*(bus.publish(name, records(1)) for name in topics))
+        await eventually(lambda: all(len(received) == len(topics) for received in groups))
+
+        async def confirmed():
+            return await bus.lag(f"{topics[0]}.a", topics) == 0
+
+        await eventually(confirmed)
+    assert await bus.lag("absent", topics) == len(topics)
 
 
 async def test_publishers_at_once_lose_nothing_and_keep_each_keys_order(connect, topic):
