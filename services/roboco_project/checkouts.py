@@ -9,7 +9,16 @@ from roboco_common.redaction import captured, clip
 from roboco_common.service import Service
 from roboco_project import fields
 from roboco_project.catalog import Catalog
-from roboco_project.git.branches import branch_of, fork_point, is_parent, keep_head, target_of, target_tip
+from roboco_project.git.branches import (
+    branch_of,
+    fork_point,
+    is_parent,
+    keep_head,
+    last_dropped,
+    target_of,
+    target_tip,
+    transplant,
+)
 from roboco_project.git.command import OBJECT_NAME
 from roboco_project.git.desk import Desk, Purpose
 from roboco_project.git.folders import locked
@@ -118,7 +127,11 @@ class Checkouts:
             head, uncommitted, untracked = found or (since or tip, [], [])
         else:
             head, uncommitted, untracked = await target_tip(repository, [*task.lineage, task.task_id]), [], []
-        base = await fork_point(repository, target, tip, head)
+        dropped = await last_dropped(repository, tip, head) if since or not request.agent else None
+        if dropped and not since:
+            head, dropped = await transplant(repository, task.task_id, target, tip, head, dropped), None
+        # No reviewer can mend a history that was rewritten under the work. The landing sends it to whoever can.
+        base = dropped or await fork_point(repository, target, tip, head)
         await refuse_private_files(repository, base, head, f"{project.tasks_path}/active/{task.task_id}")
         if request.agent and head != since:
             await refuse_pointers(repository, base, head)

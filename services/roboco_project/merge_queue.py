@@ -11,7 +11,7 @@ from roboco_common.redaction import captured, clip
 from roboco_common.service import Service
 from roboco_project.catalog import Catalog
 from roboco_project.checks import Checks
-from roboco_project.git.branches import WrongHistory, fork_point, target_of, target_tip
+from roboco_project.git.branches import WrongHistory, fork_point, is_parent, target_of, target_tip
 from roboco_project.git.remote import Moved, PushRefused, Unreachable
 from roboco_project.git.repository import Repository
 from roboco_project.jobs import Job, Jobs, Later
@@ -20,6 +20,7 @@ MERGED = (pb.LANDING_OUTCOME_MERGED, pb.LANDING_OUTCOME_ALREADY_MERGED, pb.LANDI
 # A target that moves this often during the checks gives the lane to the next task for a while.
 TRIES_IN_A_ROW = 3
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 60
+MOVE_A_PARENT = "Call roboco_task_start, then roboco_task_submit_up, which moves the work onto it."
 
 
 @dataclass(frozen=True)
@@ -129,10 +130,13 @@ class Queue:
         try:
             await fork_point(repository, entry.target, tip, head)
         except WrongHistory as error:
-            return Result(pb.LANDING_OUTCOME_CONFLICT, detail=error.guidance)
+            detail = (
+                f"{entry.target} was rewritten. {MOVE_A_PARENT}" if await _is_parent(entry) else error.guidance
+            )
+            return Result(pb.LANDING_OUTCOME_CONFLICT, detail=detail)
         merge = await mirror.merge(tip, head)
         if merge.conflicts:
-            return Result(pb.LANDING_OUTCOME_CONFLICT, detail=_conflict(entry.target, merge.conflicts))
+            return Result(pb.LANDING_OUTCOME_CONFLICT, detail=await _conflict(entry, merge.conflicts))
         if merge.tree == await mirror.tree(tip):
             return Result(pb.LANDING_OUTCOME_EMPTY, tip, tip, report=await self._checks.run(repository, tip))
         # With a fixed time, each try on the same tip builds the same commit.
@@ -140,7 +144,7 @@ class Queue:
         commit = await mirror.commit(merge.tree, [tip, head], entry.message, time)
         report = await self._checks.judge(repository, commit, tip)
         if report.outcome != pb.CHECK_OUTCOME_PASSED:
-            return _red(entry.target, report)
+            return await _red(entry, report)
         return await self._deliver(entry, Candidate(commit, tip, at_remote, report))
 
     async def _deliver(self, entry: Entry, candidate: Candidate) -> Result:
@@ -168,20 +172,30 @@ class Queue:
                     tx.emit(LandingDelayed(task_id=task_id, attempt=entry.attempt, detail=detail), task_id=task_id)
 
 
-def _conflict(target: str, files: list[str]) -> str:
+async def _is_parent(entry: Entry) -> bool:
+    return await is_parent(entry.repository, entry.task.task_id)
+
+
+async def _advice(entry: Entry, mend: str) -> str:
+    """A parent goes back to its PM, who writes no code."""
+    steps = f"`git pull --no-rebase origin {entry.target}`, {mend}, commit, and submit"
+    return f"Add a child whose developer is to run {steps}." if await _is_parent(entry) else f"Run {steps} again."
+
+
+async def _conflict(entry: Entry, files: list[str]) -> str:
     more = f" and {len(files) - 30} more" if len(files) > 30 else ""
     return (
-        f"The work conflicts with {target} in: {', '.join(clip(name, 200) for name in files[:30])}{more}.\n"
-        f"Run `git pull --no-rebase origin {target}`, resolve the conflicts, commit, and submit again."
+        f"The work conflicts with {entry.target} in: {', '.join(clip(name, 200) for name in files[:30])}{more}.\n"
+        + await _advice(entry, "resolve the conflicts")
     )
 
 
-def _red(target: str, report: CheckReport) -> Result:
+async def _red(entry: Entry, report: CheckReport) -> Result:
+    target = entry.target
     outputs = [f"$ {check.command}\n{check.output[-1500:]}" for check in report.checks if check.exit_code]
     if report.outcome == pb.CHECK_OUTCOME_RED_BASE:
         outcome, advice = pb.LANDING_OUTCOME_RED_BASE, f"{target} has to be fixed before this can land."
     else:
-        outcome = pb.LANDING_OUTCOME_RED
-        advice = f"Run `git pull --no-rebase origin {target}`, fix what fails, commit, and submit again."
+        outcome, advice = pb.LANDING_OUTCOME_RED, await _advice(entry, "fix what fails")
     lines = [f"The checks fail once the work is merged into {target}. {report.summary} {advice}", *outputs]
     return Result(outcome, detail="\n".join(lines), report=report)

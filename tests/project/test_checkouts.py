@@ -147,17 +147,39 @@ async def test_docs_that_were_never_submitted_are_carried_onto_the_next_head(mir
 
 
 async def test_work_on_a_rewritten_target_cannot_bring_back_what_was_taken_out(team):
-    await commit(team.repo, {"leak.txt": "oops"})
-    task_id = await team.task_in("awaiting_ceo_approval")
-    await git(team.repo, "reset", "--hard", "HEAD^")
+    for name in ("first.txt", "leak.txt"):
+        await commit(team.repo, {name: "oops"})
+    task_id = await team.task_in("awaiting_documentation")
+    for _ in range(2):
+        await git(team.repo, "reset", "--hard", "HEAD^")
+        await team.workspace(task_id, team.dev)
 
+    assert (await team.walk(task_id, "awaiting_ceo_approval")).work.files == ["task-1.py"]
     await team.ceo.ApproveTask(task_id=task_id)
     task = await team.until(task_id, "needs_revision")
     mine = await team.workspace(task_id, team.dev)
     await git(mine, *task.feedback.issues[0].split("&& git ")[1].split("`")[0].split())
     await team.walk(task_id, "completed")
 
-    assert await git(team.repo, "log", "--format=%H", "--", "leak.txt") == ""
+    assert await git(team.repo, "log", "--format=%H", "--", "*.txt") == ""
+
+
+async def test_a_parent_is_moved_onto_a_rewritten_target(team):
+    await commit(team.repo, {"leak.txt": "oops", "kept.py": ""})
+    parent = await team.file("The whole", assigned_to="be-pm")
+    await team.walk(await team.file("A part", by=team.pm, parent_id=parent), "completed")
+    await team.walk(parent, "awaiting_ceo_approval")
+    await git(team.repo, "rm", "leak.txt")
+    await git(team.repo, "commit", "--amend", "--no-edit")
+
+    await team.ceo.ApproveTask(task_id=parent)
+    assert "roboco_task_submit_up" in (await team.until(parent, "needs_revision")).feedback.issues[0]
+    await team.pm.StartTask(task_id=parent)
+    await team.pm.SubmitUp(task_id=parent)
+    await team.walk(parent, "completed")
+
+    assert await git(team.repo, "ls-files") == "README.md\napp.py\nkept.py\ntask-2.py"
+    assert await git(team.repo, "log", "--full-history", "--format=%H", "--", "leak.txt") == ""
 
 
 async def test_a_checkouts_hooks_filters_and_links_stay_inside_the_sandbox(mirrored, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from roboco_common.errors import Refused
+from roboco_common.errors import Refused, Unavailable
 from roboco_project.git.repository import Repository
 
 PREFIX = "roboco"
@@ -38,17 +38,30 @@ class WrongHistory(Refused):
     """The author has to rebase."""
 
 
+async def last_dropped(repository: Repository, tip: str, head: str) -> str | None:
+    """The newest commit of this work that a person has since taken out of the target, perhaps for a secret in it."""
+    mirror, newest = repository.mirror, None
+    for dropped in (await mirror.refs("refs/dropped")).values():
+        shared = await mirror.fork_point(dropped, head)
+        if (
+            shared
+            and not await mirror.contains(tip, shared)
+            and not (newest and await mirror.contains(newest, shared))
+        ):
+            newest = shared
+    return newest
+
+
 async def fork_point(repository: Repository, target: str, tip: str, head: str) -> str:
     """Where work left its target. Only work begun in an empty repository may have no commit in common with it."""
     mirror = repository.mirror
-    for dropped in (await mirror.refs("refs/dropped")).values():
-        # A merge would bring back what a person took out of the history, perhaps a secret.
-        if (shared := await mirror.fork_point(dropped, head)) and not await mirror.contains(tip, shared):
-            raise WrongHistory(
-                "TARGET_REWRITTEN",
-                f"{target} was rewritten, and this work still holds commits that were taken out. "
-                f"Run `git fetch && git rebase --onto origin/{target} {shared[:12]}`, and submit again.",
-            )
+    # A merge would bring back what was taken out.
+    if dropped := await last_dropped(repository, tip, head):
+        raise WrongHistory(
+            "TARGET_REWRITTEN",
+            f"{target} was rewritten, and this work still holds commits that were taken out. "
+            f"Run `git fetch && git rebase --onto origin/{target} {dropped[:12]}`, and submit again.",
+        )
     if base := await mirror.fork_point(tip, head):
         return base
     if await mirror.contains(head, root := await mirror.empty_root()):
@@ -56,6 +69,23 @@ async def fork_point(repository: Repository, target: str, tip: str, head: str) -
     raise WrongHistory(
         "UNRELATED_HISTORY", f"This work shares no history with {target}. Rebase it onto origin/{target}."
     )
+
+
+async def transplant(repository: Repository, task_id: str, target: str, tip: str, head: str, dropped: str) -> str:
+    """A parent has no author to rebase it. All that it changed since `dropped` becomes one commit on the tip."""
+    mirror = repository.mirror
+    merge = await mirror.merge(await mirror.commit(await mirror.tree(tip), [dropped], "The new target"), head)
+    if merge.conflicts:
+        raise WrongHistory(
+            "TARGET_REWRITTEN",
+            f"{target} was rewritten, and the work of {task_id} no longer applies to {', '.join(merge.conflicts[:10])}. "
+            f"Add a child that makes these the same as in origin/{target}.",
+        )
+    moved = await mirror.commit(merge.tree, [tip], f"The work of {task_id}, moved onto the rewritten {target}")
+    await mirror.set_ref(f"refs/submitted/{task_id}/{head}", head)
+    if not await mirror.move_branch(branch_of(task_id), moved, expected=head):
+        raise Unavailable("BRANCH_MOVED", f"The branch of {task_id} moved just now. Try again.")
+    return moved
 
 
 async def retire(repository: Repository, task_id: str) -> None:
