@@ -109,7 +109,7 @@ class Landings:
             if any(status in IN_REVIEW for status in (holder.status, *holder.bookkeeping.return_to)):
                 raise Refused(
                     "PARENT_IN_REVIEW",
-                    f"{task.id} is part of {holder.id}, which is in review. Reject that first, or revert once it has landed.",
+                    f"{task.id} is part of {holder.id}, which is in review. Reject that first, or wait until it lands.",
                 )
         ref = TaskRef(task_id=task.id, project=row.project, title=task.title, lineage=lineage)
         # The head is what to go back to: the target as it was before the task landed.
