@@ -22,7 +22,10 @@ OUTAGE_OF = {
     Ending.PROVIDER_LIMITED: (pb.HOLD_KIND_PROVIDER_LIMIT, "The model's API is limited or down."),
     Ending.NO_TOOLS: (pb.HOLD_KIND_GATEWAY, "Agents have no tools."),
     Ending.NO_LOGIN: (pb.HOLD_KIND_LOGIN, f"The model's API refuses the credential. {HOW_TO_LOG_IN}"),
-    Ending.NO_CREDIT: (pb.HOLD_KIND_CREDIT, "The account has no credit. Add some, then run `roboco resume`."),
+    Ending.NO_CREDIT: (
+        pb.HOLD_KIND_CREDIT,
+        "The account has no credit, or is at its spend limit. Mend that, then run `roboco resume`.",
+    ),
 }
 # A probe comes after as long as the outage has lasted, within these bounds. One that is refused costs nothing.
 SOONEST_PROBE, LATEST_PROBE = timedelta(seconds=30), timedelta(minutes=5)

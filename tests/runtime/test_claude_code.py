@@ -17,6 +17,7 @@ from roboco_bootstrap.scripted.messages import (
     NO_CREDIT,
     OVERLOADED,
     RATE_LIMITED,
+    Fault,
     Hang,
     Reply,
     bash,
@@ -318,12 +319,21 @@ async def test_a_missing_conversation_is_told_apart_and_costs_nothing(claude):
         (OVERLOADED, Ending.PROVIDER_LIMITED),
         (BAD_KEY, Ending.NO_LOGIN),
         (NO_CREDIT, Ending.NO_CREDIT),
+        (Fault(402, "billing_error", "Check your payment details."), Ending.NO_CREDIT),
+        (Fault(408, "timeout_error", "The request timed out."), Ending.PROVIDER_LIMITED),
     ],
 )
 async def test_the_provider_s_refusals_are_told_apart(claude, fault, ending):
     ended = await claude.start(*[fault] * 5)
 
     assert (ended.ending, len(claude.model.requests)) == (ending, 1)
+
+
+async def test_an_account_s_spend_limit_is_no_crash(claude):
+    # Claude Code tries a 400 that it does not know a few more times.
+    limited = replace(NO_CREDIT, message="You have reached your specified API usage limits.")
+
+    assert (await claude.start(*[limited] * 20)).ending == Ending.NO_CREDIT
 
 
 async def test_a_subscription_s_limit_says_when_it_ends(claude):

@@ -1,6 +1,7 @@
 """What Claude Code's events mean."""
 
 import json
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -15,6 +16,13 @@ API_ERRORS = {
     "rate_limit": Ending.PROVIDER_LIMITED,
     "overloaded": Ending.PROVIDER_LIMITED,
     "server_error": Ending.PROVIDER_LIMITED,
+}
+# Claude Code calls these unknown, though they stop every agent alike. The API sends an account's spend limit as a 400.
+OTHER_API_ERRORS = {
+    Ending.NO_CREDIT: re.compile(
+        r"API Error: (402|400 .*(usage limit|extra usage|organization has been disabled))"
+    ),
+    Ending.PROVIDER_LIMITED: re.compile(r"API Error: 408"),
 }
 
 
@@ -70,4 +78,5 @@ class Stream:
         detail = result.get("result") or "; ".join(result.get("errors", [])) or result["subtype"]
         if "No conversation found" in detail or result.get("terminal_reason") == "prompt_too_long":
             return Exit(Ending.NO_CONVERSATION, detail)
-        return Exit(API_ERRORS.get(self._api_error, Ending.CRASHED), detail, self._limit_resets_at)
+        other = next((ending for ending, words in OTHER_API_ERRORS.items() if words.match(detail)), Ending.CRASHED)
+        return Exit(API_ERRORS.get(self._api_error, other), detail, self._limit_resets_at)
