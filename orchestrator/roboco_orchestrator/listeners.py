@@ -1,5 +1,6 @@
 """What the other services' events mean for agents."""
 
+from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 
 from roboco.events.v1.event_pb2 import Event
@@ -15,12 +16,13 @@ from roboco_common.lifecycle import COMPLETED, ENDED, status_label
 from roboco_common.protodata import enum_label, moment
 from roboco_orchestrator import wakes
 from roboco_orchestrator.office import Office
-from roboco_orchestrator.records import run_number, stop_runs
+from roboco_orchestrator.records import LIVE, run_number, stop_runs
 from roboco_orchestrator.tables import completions, runs, waits
 
 # When someone else makes one of these moves, whoever works on the task must stop at once.
 TAKES_AWAY = ("assign", "unclaim", "pause", "block", "quarantine", "cancel")
 CHANGES_NO_TURN = ("progress", "handoff", "plan", "checkout")
+SPECIFICATION = {"title", "description", "acceptance_criteria"}
 
 
 class Listeners:
@@ -55,8 +57,18 @@ class Listeners:
             await stop_runs(tx, why, *others, runs.c.number != movers_run)
         if isinstance(change, TaskMoved) or change.action == "assign":
             await wakes.end_waits(tx, waits.c.task_id == task.id, waits.c.started_at < moment(event.time))
+        if change.action == "update" and not SPECIFICATION.isdisjoint(change.note.split(", ")):
+            await self._on_respecified(tx, event, task)
         if task.status == COMPLETED:
             await self._on_completed(tx, task)
+
+    async def _on_respecified(self, tx: Transaction, event: Event, task: Task) -> None:
+        """A run has the task as it was at its start, and would build or pass what is no longer asked for."""
+        agent = task.turn.actor
+        behind = (LIVE, runs.c.agent == agent, runs.c.task_id == task.id, runs.c.task_version < task.version)
+        if agent != event.actor and await tx.row(select(runs.c.number).where(*behind)):
+            text = f"{event.actor} changed what {task.id} asks for. Read it with roboco_task_get before you go on."
+            await wakes.add(self._office, tx, agent, "notification", text, task_id=task.id)
 
     async def _on_completed(self, tx: Transaction, task: Task) -> None:
         record = insert(completions).on_conflict_do_nothing()

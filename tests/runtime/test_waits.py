@@ -129,6 +129,23 @@ async def test_the_ceo_s_word_arrives_with_the_next_tool_result_and_the_ceo_sees
     ]
 
 
+async def test_a_live_run_hears_that_its_criteria_have_changed(start_firm):
+    firm = await start_firm(parts={"be-dev": works_long})
+    task = await firm.file()
+    begun = await firm.file_in_checkout(task, "begun")
+
+    await firm.ceo.UpdateTask(task_id=task, priority="PRIORITY_P1")
+    await firm.ceo.UpdateTask(task_id=task, acceptance_criteria=["It whispers."])
+
+    async def queued():
+        return (await firm.ceo.ListWakes(agent="be-dev-1")).wakes
+
+    await eventually(queued)
+    begun.with_name("go").touch()
+    await firm.file_in_checkout(task, "went-on")
+    assert "".join(firm.scenes()[-1].asides).count(f"ceo changed what {task} asks for") == 1
+
+
 async def test_the_ceo_stops_spawns_restarts_and_pauses_an_agent(start_firm):
     firm = await start_firm(parts={"be-dev": works_long})
     task = await firm.file()
