@@ -79,8 +79,9 @@ async def create(
         major=major,
         backlog=backlog,
     )
-    task = (await call(TaskServiceStub).CreateTask(request)).task
-    report(task, as_json, standing(task))
+    filed = await call(TaskServiceStub).CreateTask(request)
+    same = f"{filed.task.id} has this title, so nothing was filed. `roboco task edit` changes it."
+    report(filed.task, as_json, same if filed.already_filed else None, standing(filed.task))
 
 
 async def initiative(

@@ -10,7 +10,8 @@ from typing import Any
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from roboco_common.errors import Internal, Invalid, Refused, did_you_mean
+from roboco.task.v1.task_service_pb2 import GetTaskRequest
+from roboco_common.errors import Internal, Invalid, Refused, Unavailable, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.process import Process
 from roboco_common.rpc.client import Clients
@@ -62,10 +63,21 @@ class Gateway:
             arguments.setdefault("task_id", caller.task_id)
         if missing := [f"{name} is required." for name in tool.renamed if name not in arguments]:
             raise problem(missing=missing)
+        if (named := arguments.get("task_id", "")) != caller.task_id and named.strip():
+            await self._require_task(tool, named)
         request = tool.build(arguments)
         if hasattr(request, "request_id"):
             request.request_id = _request_id(caller, tool_use, request)
         return await tool.run(Call(caller, self._company, arguments, self._send), request)
+
+    async def _require_task(self, tool: Tool, name: str) -> None:
+        """Other services take a task's name on trust, and would link a message or an entry to no task."""
+        if tool.method.containing_service.name != "TaskService":
+            try:
+                await self._send(GetTaskRequest(task_id=name))
+            except (Invalid, Unavailable):
+                # The tool's own service lists a malformed name with the other problems, and works without this one.
+                return
 
     def _send(self, request: Message) -> Awaitable[Any]:
         kind = type(request)

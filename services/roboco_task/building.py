@@ -48,6 +48,8 @@ class Building:
 
     async def save_handoff(self, request: rpc.SaveHandoffRequest, caller: Caller) -> rpc.SaveHandoffResponse:
         async with self._store.changing(request.task_id, caller, "handoff") as (tx, change):
+            if change.task.docs_complete:
+                raise Refused("DOCS_DONE", f"The docs of {change.task.id} are done, so its handoff is final.")
             _hand_off(change.task, request.handoff)
             change.record("handoff", request.handoff)
             return tx.answer(rpc.SaveHandoffResponse(task=change.task))

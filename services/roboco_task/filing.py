@@ -73,7 +73,7 @@ class Filing:
                 self._require_children(parent)
                 for sibling in await children_of(tx, task.parent_id):
                     if sibling.status not in lc.ENDED and _sameness(sibling) == _sameness(task):
-                        return tx.answer(rpc.CreateTaskResponse(task=sibling))
+                        return tx.answer(rpc.CreateTaskResponse(task=sibling, already_filed=True))
                 self._inherit(task, parent.task)
                 placement.refuse_barren_parent(task, parent.settings)
                 await dependencies.add_dependencies(tx, task, [*turns.unmet(parent.task), *request.depends_on])

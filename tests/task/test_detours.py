@@ -192,3 +192,11 @@ async def test_no_task_waits_for_an_agent_that_was_replaced_or_given_another_rol
     assert (await team.get(reviewed)).turn.actor == "ceo"
     assert (await team.get(approved)).turn.actor == "new-pm"
     await team.walk(approved, "awaiting_ceo_approval")
+
+
+async def test_a_block_does_not_reopen_the_handoff_once_the_docs_are_done(team):
+    task_id = await team.task_in("awaiting_pm_review")
+    await team.pm.BlockTask(task_id=task_id, **STUCK)
+
+    with refused("DOCS_DONE"):
+        await team.dev.SaveHandoff(task_id=task_id, handoff="Something else.")

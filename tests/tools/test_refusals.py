@@ -189,3 +189,16 @@ async def test_what_the_gateway_refuses_by_itself_is_in_the_trail_too(team, seat
         ("be-dev-1", "mcp/call", "UNKNOWN_TOOL"),
         ("be-dev-1", "mcp/roboco_task_claim", "INVALID_ARGUMENT"),
     ]
+
+
+async def test_nothing_is_linked_to_a_task_that_does_not_exist(seats):
+    await seats.dev.refused("UNKNOWN_TASK", "journal_write", type="general", content="Hm.", task_id=99)
+    await seats.dev.refused("UNKNOWN_TASK", "message_send", channel="backend-cell", content="Hm.", task_id=99)
+
+
+async def test_a_pm_is_told_that_a_second_child_of_one_title_was_not_filed(team, seats):
+    child = {"title": "Tests", "parent_id": await team.file(assigned_to="be-pm")}
+
+    first, second = [await seats.pm.task_create(**child, acceptance_criteria=[text]) for text in ("A.", "B.")]
+
+    assert (first["status"], second["status"], second["task"]) == ("created", "already_filed", first["task"])

@@ -16,7 +16,13 @@ CRITERIA = "Each is one outcome that QA can check by running something"
 
 
 async def create(call: Call, request: Any) -> Reply:
-    task = (await call.send(request)).task
+    filed = await call.send(request)
+    task = filed.task
+    if getattr(filed, "already_filed", False):
+        guidance = (
+            f"{task.id} has this title, so nothing was filed. Edit it, or give a further child another title."
+        )
+        return reply("already_filed", guidance, task=brief(task))
     more = ""
     if task.parent_id and call.caller.role in PM_ROLES:
         more = f" Create any further children now. Then call roboco_task_plan on {task.parent_id} with start=true."
