@@ -1,5 +1,7 @@
 """Nothing lands but what QA reviewed and, where that is needed, the CEO approved."""
 
+from pathlib import Path
+
 import pytest
 
 from roboco.task.v1 import task_pb2 as pb
@@ -25,12 +27,14 @@ async def test_an_approval_holds_only_for_the_head_that_the_ceo_saw(team):
     await team.until(task_id, "completed")
 
 
-async def test_a_child_that_is_reverted_after_its_parents_review_does_not_land(team):
+async def test_a_parent_whose_branch_changes_after_its_review_is_reviewed_again(team):
     root = await team.file(assigned_to="be-pm")
-    await team.task_in("completed", "Kept", {"kept.py": "kept\n"}, parent_id=root)
-    unwanted = await team.task_in("completed", "Unwanted", {"unwanted.py": "unwanted\n"}, parent_id=root)
-    await team.walk(root, "awaiting_ceo_approval")
-    assert (await team.ceo.RevertTask(task_id=unwanted, wait_seconds=60)).finished
+    kept = await team.task_in("completed", "Kept", {"kept.py": "kept\n"}, parent_id=root)
+    await team.task_in("completed", "Unwanted", {"unwanted.py": "unwanted\n"}, parent_id=root)
+    branch = (await team.walk(root, "awaiting_ceo_approval")).branch_name
+    # A revert that was still in the merge queue when the parent was submitted has this effect.
+    mirror = Path((await team.ceo.GetProject(slug="sample")).project.workspace_path, "mirror.git")
+    await git(mirror, "update-ref", f"refs/heads/{branch}", (await team.get(kept)).landing.merge_sha)
 
     task = (await team.ceo.ApproveTask(task_id=root)).task
 

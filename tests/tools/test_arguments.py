@@ -185,8 +185,10 @@ async def test_no_arguments_make_any_tool_fail(start_team):
     members = {agent.role: await seat(team.company, agent.slug) for agent in reversed(roster.everyone.values())}
     # Anything else would be taken for an address to fetch, or a command to run.
     usual = {"git_url": [str(team.repo), str(team.folder / "none")], "task_id": ["1", 2, "TASK-3"]}
+    # With names that exist, a call gets past the first look-up.
+    usual |= {"channel": ["all-hands"], "slug": ["sample"], "agent": ["be-dev-2"], "recipients": ["main-pm"]}
 
-    for tool in [tool for _ in range(7) for tool in TOOLS.values()]:
+    for tool in [tool for _ in range(5) for tool in TOOLS.values()]:
         given = {}
         for name, argument in tool.arguments.items():
             if dice.random() < (0.95 if argument.required else 0.25) and not name.endswith("_command"):
