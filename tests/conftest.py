@@ -91,5 +91,8 @@ async def start_firm(model, monkeypatch, storage, start_team):
 
     yield start
     # Shown if the test fails.
-    for query in ("number, agent, task_id, reason, outcome, detail FROM orchestrator.runs", "run, tool, left(text, 500) FROM orchestrator.transcripts WHERE kind = 'tool_error'"):
+    for query in (
+        "number, agent, task_id, reason, outcome, detail FROM orchestrator.runs",
+        "run, tool, left(text, 500) FROM orchestrator.transcripts WHERE kind = 'tool_error'",
+    ):
         print(*await storage.sql(f"SELECT {query} ORDER BY 1"), sep="\n")

@@ -35,7 +35,9 @@ class Cast:
         if answer := await answer if inspect.isawaitable(answer) else answer:
             return answer
         agent = Scene.of(request).agent
-        return play(next((part for name, part in self.parts.items() if agent.startswith(name)), whole_company), request)
+        return play(
+            next((part for name, part in self.parts.items() if agent.startswith(name)), whole_company), request
+        )
 
 
 def agents_under(pid=None):
