@@ -332,11 +332,13 @@ async def test_submodules_come_from_mirrors_and_a_task_cannot_name_a_private_one
     await git(source, *add, tmp_path / "private", "private")
     await git(source, "commit", "-m", "Reach further")
 
-    desk = await opened(project)
     [landed] = await run_checks(project, await project.sync())
+    published_since = await commit(lib, {"newer.py": ""})
+    desk = await opened(project)
     [reaching] = await run_checks(project, await project.remote.fetch(project.mirror, "task"))
 
     assert (desk.checkout.path / "lib/inner/deep.txt").read_text() == landed.output == "inner"
+    assert await git(desk.checkout.path / "lib", "rev-parse", "origin/main") == published_since
     assert (await desk.save()).whole
     assert (reaching.name, reaching.passed) == ("setup", False)
 

@@ -125,7 +125,7 @@ class Desk:
                 remarks.append(f"{folder} could not be written. Call roboco_task_get instead.")
         if memo.setup != (fingerprint := await self.repository.fingerprint()):
             try:
-                await self.repository.furnish(self.checkout)
+                await self.repository.furnish(self.checkout, fresh=memo.purpose == "build")
             except GitFailed as error:
                 remarks.append(f"The submodules could not be checked out. {error.guidance}")
             remark, made = await self._set_up()

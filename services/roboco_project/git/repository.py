@@ -116,18 +116,18 @@ class Repository:
             await checkout.refresh(commit)
         await checkout.switch(commit, branch, clean=False)
 
-    async def furnish(self, checkout: Checkout) -> None:
+    async def furnish(self, checkout: Checkout, *, fresh: bool = False) -> None:
         """Adds what git alone does not give: submodules and the ignored files."""
         if os.path.lexists(checkout.path / ".gitmodules"):
-            await check_out_submodules(checkout, await self.submodules())
+            await check_out_submodules(checkout, await self.submodules(fresh))
         if self.recipe.copy_files:
             await checkout.ignore(self.recipe.copy_files)
             await checkout.unpack(await self.copies())
 
-    async def submodules(self) -> list[Submodule]:
+    async def submodules(self, fresh: bool) -> list[Submodule]:
         trusted, store = f"refs/heads/{self.default_branch}", self.folder / "submodules"
         async with locked(self.folder / "submodules.lock"):
-            return [module async for module in mirror_submodules(self.mirror, self.remote, trusted, store)]
+            return [module async for module in mirror_submodules(self.mirror, self.remote, trusted, store, fresh)]
 
     async def seed(self, home: Path) -> None:
         """Starts a HOME from the checks' cache. Nothing ever flows back from an agent's."""

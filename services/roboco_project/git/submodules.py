@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 from roboco_common.errors import Invalid
 from roboco_project.git.checkout import Checkout
 from roboco_project.git.mirror import Mirror
-from roboco_project.git.remote import Remote
+from roboco_project.git.remote import Remote, Unreachable
 
 MAX_DEPTH = 8
 HOST_AND_PATH = re.compile(r"^(\w+://[^/]*|[^/:]+:|)(.*)")
@@ -31,9 +32,12 @@ class Submodule:
 
 
 async def mirror_submodules(
-    mirror: Mirror, remote: Remote, commit: str, store: Path, parent: str = ".", depth: int = 0
+    mirror: Mirror, remote: Remote, commit: str, store: Path, fresh: bool, parent: str = ".", depth: int = 0
 ) -> AsyncIterator[Submodule]:
-    """Yields each submodule of a trusted commit, parents first, once its mirror has what the commit needs."""
+    """Yields each submodule of a trusted commit, parents first, once its mirror has what the commit needs.
+
+    With `fresh`, it also gets what has been published since, to which an author may move the submodule.
+    """
     listed = await mirror.attempt("config", "-z", "--blob", f"{commit}:.gitmodules", "--list")
     values = dict(entry.partition("\n")[::2] for entry in listed.stdout.split("\0"))
     for key, url in values.items():
@@ -50,8 +54,11 @@ async def mirror_submodules(
             await copy.create()
         if not await copy.resolve(f"{entry[2]}^{{commit}}"):
             await source.fetch_all(copy)
+        elif fresh:
+            with suppress(Unreachable):
+                await source.fetch_all(copy)
         yield Submodule(parent, name, path, copy.path)
-        async for nested in mirror_submodules(copy, source, entry[2], store, f"{parent}/{path}", depth + 1):
+        async for nested in mirror_submodules(copy, source, entry[2], store, fresh, f"{parent}/{path}", depth + 1):
             yield nested
 
 
