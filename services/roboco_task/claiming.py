@@ -4,7 +4,7 @@ from sqlalchemy import bindparam, select
 
 from roboco.project.v1.checkout_pb2 import Checkout
 from roboco.task.v1 import task_service_pb2 as rpc
-from roboco.task.v1.task_pb2 import Task
+from roboco.task.v1.task_pb2 import WAIT_DEPENDENCY, Task
 from roboco_common import lifecycle as lc
 from roboco_common.company import Role
 from roboco_common.database import Transaction
@@ -17,7 +17,8 @@ from roboco_task.store import Store, active_task_of
 from roboco_task.tables import tasks
 from roboco_task.workspaces import Workspaces, acting
 
-CHECKOUT_SECONDS = 45.0
+# Together they stay within a call's deadline.
+CATCH_UP_SECONDS, CHECKOUT_SECONDS = 10.0, 35.0
 CHECKPOINTS_KEPT = 3
 
 _PAUSED = select(tasks.c.basic).where(tasks.c.next_actor == bindparam("agent"), tasks.c.status == "paused")
@@ -36,7 +37,7 @@ class Claiming:
 
     async def claim_task(self, request: rpc.ClaimTaskRequest, caller: Caller) -> rpc.ClaimTaskResponse:
         agent = acting(caller, request.agent, self._store.company)
-        task = await self._store.get(request.task_id)
+        task = await self._caught_up(await self._store.get(request.task_id))
         reviews = task.status in lc.IN_REVIEW and task.turn.actor == agent.slug
         if not reviews:
             self._require_claimable(task, agent)
@@ -55,6 +56,13 @@ class Claiming:
                 change.task.bookkeeping.reserved = True
                 change.record("checkout", "It is not ready yet.")
         return rpc.ClaimTaskResponse(task=task, checkout=checkout)
+
+    async def _caught_up(self, task: Task) -> Task:
+        """A task hears of a dependency's end through an event, and a claim may come sooner than that."""
+        waited = turns.unmet(task) if task.status == lc.PENDING else []
+        if not waited or any([(await self._store.get(name)).status != lc.COMPLETED for name in waited]):
+            return task
+        return await self._store.until(task.id, lambda task: task.turn.wait != WAIT_DEPENDENCY, CATCH_UP_SECONDS)
 
     async def _claim(self, name: str, agent: Caller, related: list[str], *, reserve: bool) -> Task:
         async with self._store.changing(name, agent) as (tx, change):

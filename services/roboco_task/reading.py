@@ -1,8 +1,5 @@
 """Looking tasks up."""
 
-import asyncio
-from contextlib import suppress
-
 from sqlalchemy import ColumnElement, Text, bindparam, func, select, true
 from sqlalchemy.dialects.postgresql import ARRAY
 
@@ -20,8 +17,6 @@ from roboco_task.workspaces import LONGEST_WAIT
 
 MOST_COUNTED = 1000
 SHORT_WAITS = (pb.WAIT_CHECKS, pb.WAIT_ASSEMBLY, pb.WAIT_LANDING)
-# How soon a wait sees what another replica did.
-POLL_SECONDS = 1.0
 
 _GET = select(tasks.c.whole, tasks.c.auditor_notes).where(tasks.c.number == bindparam("n"))
 _NEWEST = (
@@ -119,14 +114,9 @@ class Reading:
         return rpc.ResolveTaskResponse(task_id=task_id(number))
 
     async def wait_for_task(self, request: rpc.WaitForTaskRequest, caller: Caller) -> rpc.WaitForTaskResponse:
-        now = asyncio.get_running_loop().time
-        end = now() + min(request.wait_seconds, LONGEST_WAIT)
-        with self._store.watching(request.task_id) as changed:
-            while True:
-                changed.clear()
-                task = await self._store.get(request.task_id)
-                needs_person = task.landing.queued and task.landing.detail
-                if task.turn.wait not in SHORT_WAITS or needs_person or now() >= end:
-                    return rpc.WaitForTaskResponse(task=task)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), min(POLL_SECONDS, end - now()))
+        def is_settled(task: pb.Task) -> bool:
+            needs_person = task.landing.queued and task.landing.detail
+            return task.turn.wait not in SHORT_WAITS or bool(needs_person)
+
+        task = await self._store.until(request.task_id, is_settled, min(request.wait_seconds, LONGEST_WAIT))
+        return rpc.WaitForTaskResponse(task=task)

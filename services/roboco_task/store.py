@@ -1,8 +1,8 @@
 """Loads and saves tasks. A change, its history and its events commit together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -36,6 +36,8 @@ ENGLISH: Any = literal_column("'english'")
 
 # Frequent moves that only a task's author makes, so that a race is rare. Its loser tries again.
 OPTIMISTIC = ("progress", "handoff")
+# How soon a wait sees what another replica did.
+POLL_SECONDS = 1.0
 
 _NUMBER = bindparam("n", type_=Integer)
 _WORDS = func.to_tsvector(ENGLISH, bindparam("text", type_=Text))
@@ -159,13 +161,17 @@ class Store:
         if due_at and due_at <= tx.now:
             tx.after_commit(self.on_due)
 
-    @contextmanager
-    def watching(self, name: str) -> Iterator[asyncio.Event]:
-        """An event that is set when this process changes the task. Another replica's change does not set it."""
-        changed = asyncio.Event()
-        self._watchers[changed] = name
+    async def until(self, name: str, condition: Callable[[Task], bool], seconds: float) -> Task:
+        """The task once it meets the condition, or as it is when the time is up."""
+        now, changed = asyncio.get_running_loop().time, asyncio.Event()
+        end, self._watchers[changed] = now() + seconds, name
         try:
-            yield changed
+            while True:
+                changed.clear()
+                if condition(task := await self.get(name)) or now() >= end:
+                    return task
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), min(POLL_SECONDS, end - now()))
         finally:
             del self._watchers[changed]
 

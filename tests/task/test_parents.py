@@ -70,10 +70,14 @@ async def test_a_dependency_under_another_parent_is_merged_into_the_base_first(t
     page = await team.file("Page", parent_id=frontend, team="frontend", depends_on=[api])
     outsider = await team.file("Outsider", depends_on=[api])
 
-    await team.walk(api, "completed", {"api.py": "api\n"})
-    await team.walk(page, "claimed")
+    frontend_dev = await team.agent("fe-dev-1")
+    await team.walk(api, "awaiting_pm_review", {"api.py": "api\n"})
+    await team.pm.CompleteTask(task_id=api)
+    await team.ceo.WaitForTask(task_id=api, wait_seconds=60)
+    # At once, and so before the merge into its base.
+    await frontend_dev.ClaimTask(task_id=page)
 
-    assert (await team.workspace(page, await team.agent("fe-dev-1")) / "api.py").exists()
+    assert (await team.workspace(page, frontend_dev) / "api.py").exists()
     assert (await team.get(outsider)).turn.description == f"It waits for {root} to land."
 
 
