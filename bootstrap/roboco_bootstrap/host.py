@@ -37,7 +37,8 @@ async def run(names: Sequence[str]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     home = Home.locate()
     start_logging(settings := load_settings(home))
-    with telemetry("+".join(names)):
+    # A long name would push each span's own name out of a trace viewer's column.
+    with telemetry("+".join(names) if len(names) <= 2 else "services"):
         async with hosting(names, home, settings, Clock()):
             # What start-up made lives for good, so the collector need not walk it again.
             gc.freeze()
