@@ -32,6 +32,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against proto/released.binpb
 	$(BIN)/python proto/generate.py --check
 	$(BIN)/python docs/generate.py --check
 
@@ -45,7 +46,8 @@ docs: $(READY)  ## Regenerate the parts of the docs that come from the code, and
 migration: $(READY)  ## make migration SERVICE=task MESSAGE="add deadlines"
 	$(BIN)/python -m roboco_bootstrap.revise "$(SERVICE)" "$(MESSAGE)"
 
-fixture: $(READY)  ## Before a release: keep a backup of this version, for later versions to open
+fixture: $(READY)  ## Before a release: keep this version's data and contracts, which later versions must honour
+	$(BIN)/buf build --exclude-source-info -o proto/released.binpb
 	$(BIN)/python -m tests.support.backups
 
 lock: $(READY)  ## Pin the dependencies of pyproject.toml

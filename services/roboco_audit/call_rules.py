@@ -44,8 +44,10 @@ class CallRules:
     async def on_secret(self, tx: Transaction, event: Event, found: SecretRedacted) -> None:
         if event.actor in self._company.agents:
             place = f"{', '.join(found.fields)} of {found.method.rpartition('/')[2]}"
-            description = (f"{event.actor} sent what looks like a secret. RoboCo stored none of it, "
- "but the model has seen it: replace it if it is real.")
+            description = (
+                f"{event.actor} sent what looks like a secret. RoboCo stored none of it, "
+                "but the model has seen it: replace it if it is real."
+            )
             evidence = evidence_of(event, place)
             finding = Finding(
                 "potential_secret_exposure", event.actor, description, evidence, event.task_id, event.actor

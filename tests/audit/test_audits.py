@@ -41,12 +41,17 @@ async def pass_the_schedule(audit, hours=6.1):
     await audit.caught_up()
     audit.company.clock.advance(timedelta(hours=hours))
     recent = audit.company.clock.now() - timedelta(hours=1)
-    await eventually(lambda: audit.company.sql("SELECT FROM audit.marks WHERE name = 'audit' AND time > $1", recent))
+    await eventually(
+        lambda: audit.company.sql("SELECT FROM audit.marks WHERE name = 'audit' AND time > $1", recent)
+    )
 
 
 @pytest.mark.parametrize(
     ("action", "status"),
-    [(pb.FLAG_ACTION_DISMISS, pb.FLAG_STATUS_DISMISSED), (pb.FLAG_ACTION_ACKNOWLEDGE, pb.FLAG_STATUS_ACKNOWLEDGED)],
+    [
+        (pb.FLAG_ACTION_DISMISS, pb.FLAG_STATUS_DISMISSED),
+        (pb.FLAG_ACTION_ACKNOWLEDGE, pb.FLAG_STATUS_ACKNOWLEDGED),
+    ],
 )
 async def test_a_concern_is_in_the_inbox_until_the_ceo_closes_it_and_may_then_come_again(audit, action, status):
     company, auditor = audit.company, await audit.company.agent("auditor")

@@ -72,7 +72,11 @@ async def test_potential_secret_exposure_fires_for_a_message_and_quotes_none_of_
     dev = await talking.company.agent("be-dev-1")
     await dev.SendMessage(channel="backend-cell", content='Use API_KEY = "made-up-9f8e7d6c"')
     [flag] = await talking.flags()
-    assert (flag.rule, flag.subject, flag.severity) == ("potential_secret_exposure", "be-dev-1", pb.SEVERITY_CRITICAL)
+    assert (flag.rule, flag.subject, flag.severity) == (
+        "potential_secret_exposure",
+        "be-dev-1",
+        pb.SEVERITY_CRITICAL,
+    )
     assert flag.evidence[1] == "content of SendMessage"
     assert "9f8e7d6c" not in str(flag)
 

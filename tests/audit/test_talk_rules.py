@@ -4,7 +4,9 @@ from roboco.events.v1.orchestrator_events_pb2 import WaitStarted
 from roboco_audit.talk_rules import MOST_OPEN, is_question
 
 
-@pytest.mark.parametrize("text", ["Which port?", "Is it 80? I forget.", '(why?)', "Is it `a`?", "可以吗？", "Quoi ?"])  # noqa: RUF001
+@pytest.mark.parametrize(
+    "text", ["Which port?", "Is it 80? I forget.", "(why?)", "Is it `a`?", "可以吗？", "Quoi ?"]
+)  # noqa: RUF001
 def test_a_question_is_known_by_its_mark(text):
     assert is_question(text)
 

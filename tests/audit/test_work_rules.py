@@ -20,7 +20,9 @@ async def test_hasty_work_fires_no_tests_mentioned_thin_documentation_and_no_jou
     flags = {flag.rule: flag for flag in await audit.flags(task_id=task)}
     assert set(flags) == {"no_tests_mentioned", "thin_documentation", "no_journey_notes"}
     assert flags["no_tests_mentioned"].evidence[0].endswith("Add a greeting")
-    assert flags["thin_documentation"].description == "The documentation of TASK-1 has 4 words, and 200 are expected."
+    assert (
+        flags["thin_documentation"].description == "The documentation of TASK-1 has 4 words, and 200 are expected."
+    )
     assert flags["thin_documentation"].agent == "be-doc"
 
 
@@ -128,7 +130,9 @@ def test_a_spot_check_names_each_corner_that_was_cut(change, issue):
     assert [issue in text for text in issues] == ([True] if issue else [])
 
 
-@pytest.mark.parametrize(("subject", "fires"), [("Use the latest API", True), ("Tests: greet", False), ("Run pytest", False)])
+@pytest.mark.parametrize(
+    ("subject", "fires"), [("Use the latest API", True), ("Tests: greet", False), ("Run pytest", False)]
+)
 def test_only_the_word_test_counts_as_a_mention(subject, fires):
     task = Task(task_type=TASK_TYPE_CODE, work={"commits": [{"subject": subject}]})
     assert bool(list(of_submission(task))) == fires

@@ -33,7 +33,9 @@ class Auditing:
 
     async def update(self, action, actor="be-dev-1", note="", previous="", **fields):
         task = self._task("TASK-1", **fields)
-        await self.emit(TaskUpdated(task=task, action=action, note=note, previous_assignee=previous), actor, task.id)
+        await self.emit(
+            TaskUpdated(task=task, action=action, note=note, previous_assignee=previous), actor, task.id
+        )
 
     async def say(self, sender, content, kind="dialogue", channel="backend-cell", automatic=False, **fields):
         message = Message(id=next(self._message_ids), sender=sender, content=content, channel=channel, **fields)
@@ -42,7 +44,9 @@ class Auditing:
         return message.id
 
     async def refuse(self, actor, method="GetTask", reason="TASK_NOT_FOUND", channel=""):
-        await self.emit(CallRefused(method=f"roboco.any.v1.Service/{method}", reason=reason, channel=channel), actor)
+        await self.emit(
+            CallRefused(method=f"roboco.any.v1.Service/{method}", reason=reason, channel=channel), actor
+        )
 
     async def caught_up(self):
         """Until every event so far is in the trail, and so has passed the rules."""

@@ -106,8 +106,13 @@ class MockGitHub(MockForge):
     async def get_issue(self, query, number):
         item = self.items[number]
         return {
-            "number": number, "html_url": self.web_url(item), "title": item.title, "body": item.body or None,
-            "state": "open" if item.state == "open" else "closed", "user": user("reader"), "labels": [],
+            "number": number,
+            "html_url": self.web_url(item),
+            "title": item.title,
+            "body": item.body or None,
+            "state": "open" if item.state == "open" else "closed",
+            "user": user("reader"),
+            "labels": [],
             "closed_by": user(item.ended_by),
             **({"pull_request": {"html_url": self.web_url(item)}} if item.branch else {}),
         }
@@ -155,7 +160,9 @@ class MockGitHub(MockForge):
     async def list_check_runs(self, query, sha):
         return "check_runs", [
             {
-                "id": check["id"], "name": check["name"], "html_url": f"{self.url}/runs/{check['id']}",
+                "id": check["id"],
+                "name": check["name"],
+                "html_url": f"{self.url}/runs/{check['id']}",
                 "status": "in_progress" if check["outcome"] == "running" else "completed",
                 "conclusion": CONCLUSIONS[check["outcome"]],
                 "output": {"title": None, "summary": None},

@@ -70,14 +70,15 @@ class MockGitLab(MockForge):
                 "need_rebase" if await self.is_behind(item) else status if item.is_approved else "not_approved"
             )
         return await self.get_issue(query, number) | {
-
-                "sha": item.head,
-                "source_branch": item.branch,
-                "target_branch": "main",
-                "draft": item.title.startswith("Draft:")
-            ,
-            "source_project_id": 1, "target_project_id": 1, "detailed_merge_status": status,
-            "merge_commit_sha": item.merge_sha or None, "squash_commit_sha": None,
+            "sha": item.head,
+            "source_branch": item.branch,
+            "target_branch": "main",
+            "draft": item.title.startswith("Draft:"),
+            "source_project_id": 1,
+            "target_project_id": 1,
+            "detailed_merge_status": status,
+            "merge_commit_sha": item.merge_sha or None,
+            "squash_commit_sha": None,
             "merge_user": user(item.ended_by) if item.state == "merged" else None,
             "head_pipeline": self._pipeline(item.head),
         }
@@ -112,13 +113,13 @@ class MockGitLab(MockForge):
     async def get_issue(self, query, number):
         item = self.items[number]
         return {
-
-                "iid": number,
-                "web_url": self.web_url(item),
-                "title": item.title,
-                "description": item.body or None
-            ,
-            "state": "opened" if item.state == "open" else item.state, "author": user("reader"), "labels": [],
+            "iid": number,
+            "web_url": self.web_url(item),
+            "title": item.title,
+            "description": item.body or None,
+            "state": "opened" if item.state == "open" else item.state,
+            "author": user("reader"),
+            "labels": [],
             "closed_by": user(item.ended_by) if item.state == "closed" else None,
         }
 
@@ -132,8 +133,11 @@ class MockGitLab(MockForge):
         }
         return [pushed] + [
             {
-                "id": note["id"], "author": user(note["by"]), "created_at": note["time"],
-                "body": SYSTEM_NOTES.get(note["verdict"], note["text"]), "system": bool(note["verdict"]),
+                "id": note["id"],
+                "author": user(note["by"]),
+                "created_at": note["time"],
+                "body": SYSTEM_NOTES.get(note["verdict"], note["text"]),
+                "system": bool(note["verdict"]),
                 **({"position": {"new_path": note["path"], "new_line": note["line"]}} if note["path"] else {}),
             }
             for note in self.items[number].notes
