@@ -66,7 +66,7 @@ async def newest_matches(
     The index is quick for rare words, but must read every match of a common one. So the newest rows are read
     first, which settles a common word and shows which kind this is.
     """
-    wanted = table.c.words.bool_op("@@")(select(query).scalar_subquery())
+    wanted: ColumnElement[bool] = table.c.words.bool_op("@@")(select(query).scalar_subquery())
     for condition in conditions:
         wanted &= condition
 

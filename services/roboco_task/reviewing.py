@@ -16,8 +16,8 @@ from roboco_task.store import Store, active_task_of
 from roboco_task.workspaces import Workspaces
 
 SHORTEST_SHA = 7
-# Faults in a task's history. Whoever reviews it cannot mend them, so to refuse the reviewer would strand the task.
-FOR_THE_AUTHOR = ("TARGET_REWRITTEN", "UNRELATED_HISTORY", "PRIVATE_FILE_COMMITTED")
+# Faults in an author's late commits. A reviewer cannot mend them, so to refuse the reviewer would strand the task.
+FOR_THE_AUTHOR = ("UNRELATED_HISTORY", "PRIVATE_FILE_COMMITTED", "NESTED_REPOSITORY", "LFS_FILE_CHANGED")
 
 
 class SinceReview(NamedTuple):

@@ -67,13 +67,12 @@ async def test_work_that_is_undone_after_its_review_is_not_completed(team):
 
 @pytest.mark.parametrize("status", ["awaiting_documentation", "awaiting_ceo_approval"])
 async def test_a_fault_that_only_the_author_can_mend_goes_to_the_author(team, status):
-    await commit(team.repo, {"secret.txt": "oops\n"})
     task = await team.get(await team.task_in(status))
-    await git(team.repo, "reset", "--hard", "HEAD~")
-    await team.task_in("claimed", "Fetches the target")
+    await git(task.workspace, "add", "--force", ".tasks")
+    await git(task.workspace, "commit", "-qm", "Add what was only lent")
 
     await team.take_turn(task)
 
     task = await team.get(task.id)
     assert (task.status, task.turn.actor) == (pb.TASK_STATUS_NEEDS_REVISION, "be-dev-1")
-    assert "git rebase" in task.feedback.issues[0]
+    assert "git reset" in task.feedback.issues[0]
