@@ -2,19 +2,13 @@ import asyncio
 import re
 import subprocess
 import sys
-from contextlib import asynccontextmanager
-from dataclasses import replace
 from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
-import httpx
-
-from roboco_bootstrap.children import reserved_port
-from roboco_bootstrap.host import hosting
 from roboco_gateway import app
 from roboco_gateway.login import KEY_HEADER, SESSIONS
 from tests.support.company import eventually
-from tests.support.dashboard import EVERYTHING, login_link
+from tests.support.dashboard import EVERYTHING, login_link, second_gateway
 
 GUARDED = [
     (method, re.sub(r"\{\w+\}", "1", route.path))
@@ -144,18 +138,6 @@ async def test_every_answer_carries_the_content_security_policy(company, connect
     assert (await stranger.get("/static/%2e%2e/login.py")).status_code == 404
 
 
-@asynccontextmanager
-async def second_gateway(company):
-    with reserved_port() as port:
-        url = f"http://127.0.0.1:{port}"
-        company.home.write_endpoints(replace(company.endpoints, dashboard_url=url))
-        async with (
-            hosting(["gateway"], company.home, company.settings, company.clock),
-            httpx.AsyncClient(base_url=url, trust_env=False, timeout=60) as http,
-        ):
-            yield http
-
-
 async def test_a_session_from_one_replica_works_on_another(company, connect):
     browser = await connect(company, "")
     key = await log_in(browser, company)
@@ -164,6 +146,14 @@ async def test_a_session_from_one_replica_works_on_another(company, connect):
         replica.cookies.update(browser.cookies)
         balanced = {"Host": urlsplit(company.endpoints.dashboard_url).netloc}
         assert (await replica.get("/board", headers=key | balanced)).status_code == 200
+
+
+async def test_while_tokens_cannot_be_checked_nobody_gets_in_and_the_page_says_why(company):
+    async with second_gateway(company, company.ceo.token, down="orchestrator") as http:
+        response = await http.get("/board")
+
+    assert response.status_code == 503
+    assert "The orchestrator, which checks tokens, does not answer" in response.text
 
 
 def test_the_gateway_starts_without_its_web_libraries_and_never_loads_sqlalchemy():

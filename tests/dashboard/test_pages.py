@@ -11,7 +11,7 @@ from roboco_common.home import SERVICES
 from roboco_common.rpc.catalog import ALL_METHODS
 from roboco_gateway import app, stages
 from tests.support.company import eventually
-from tests.support.dashboard import EVERYTHING, Html
+from tests.support.dashboard import EVERYTHING, Html, second_gateway
 
 HOSTILE = """"'></textarea></title><hostile onclick="x()"> ![x](http://elsewhere.test/x.png) [x](javascript:x())"""
 LEFT_OUT = re.compile(
@@ -167,16 +167,16 @@ async def test_a_wrong_address_or_filter_names_the_cause(team, connect):
         assert (response.status_code, cause in Html(response.text).text) == (status, True), address
 
 
-async def test_a_service_that_is_down_gives_a_banner_and_the_rest_still_shows(start_team, connect):
-    team = await start_team(*(name for name in EVERYTHING if name != "notification"))
+async def test_a_service_that_is_down_gives_a_banner_and_the_rest_still_shows(team):
     await team.file("Save the cart")
-    http = await connect(team.company)
 
-    board, inbox = [Html((await http.get(address)).text) for address in ("/board", "/")]
+    async with second_gateway(team.company, team.ceo.token, down="notification") as http:
+        board, inbox, company = [Html((await http.get(address)).text) for address in ("/board", "/", "/company")]
 
     assert "Save the cart" in board.text
-    assert "The notification service" in board.text
+    assert "The notification service does not answer" in board.text
     assert "Nothing needs you" not in inbox.text
+    assert re.search(r"Notification\s+Down", company.text)
 
 
 async def test_the_company_page_shows_each_service_and_a_pause(company, connect):

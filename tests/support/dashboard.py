@@ -5,13 +5,15 @@ import os
 import shutil
 import sys
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
 import httpx
 from playwright.async_api import async_playwright
 
-from roboco_bootstrap.children import locked
+from roboco_bootstrap.children import locked, reserved_port
+from roboco_bootstrap.host import hosting
 from roboco_common.home import SERVICES, cache_folder
 
 EVERYTHING = (*SERVICES, "gateway")
@@ -29,6 +31,21 @@ def http_client(company, token=None):
 async def login_link(company, path="/"):
     async with http_client(company, company.ceo.token) as http:
         return (await http.post("/api/login-links", json={"next": path})).json()["url"]
+
+
+@asynccontextmanager
+async def second_gateway(company, token=None, down=None):
+    """A client of another gateway, for which nothing listens at the address of the service `down`."""
+    with reserved_port() as port, reserved_port() as dead:
+        grpc = company.endpoints.grpc | ({down: f"127.0.0.1:{dead}"} if down else {})
+        company.home.write_endpoints(
+            replace(company.endpoints, grpc=grpc, dashboard_url=f"http://127.0.0.1:{port}")
+        )
+        async with (
+            hosting(["gateway"], company.home, company.settings, company.clock) as replica,
+            http_client(replica, token) as http,
+        ):
+            yield http
 
 
 class Html(HTMLParser):

@@ -18,7 +18,7 @@ export function morph(node, fresh) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (isInUse(node, fresh)) return;
+  if (isInUse(node, fresh) || node.isEqualNode(fresh)) return;
   if (FILLED_IN.some((name) => node.hasAttribute(name))) return node.replaceWith(fresh);
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);

@@ -5,7 +5,7 @@ import { send } from "./session.js";
 
 const scrollOf = new Map();
 let newest = 0;
-let going = false;
+let going;
 
 export const announce = (name) => document.dispatchEvent(new Event(name));
 const root = document.documentElement;
@@ -26,14 +26,15 @@ async function load(url) {
 }
 
 // `record` is what becomes of the history: "pushState", "replaceState", or null on going back and forward.
-export async function visit(url, record = "pushState") {
+export function visit(url, record = "pushState") {
+  return (going = show(url, record));
+}
+
+async function show(url, record) {
   const mine = ++newest;
-  going = true;
   if (record) scrollOf.set(location.href, scrollY);
   const loaded = await load(url).catch(() => null);
-  if (mine !== newest) return;
-  going = false;
-  if (!loaded) return;
+  if (!loaded || mine !== newest) return;
   if (record) history[loaded.url === location.href ? "replaceState" : record](null, "", loaded.url);
   const focused = document.activeElement?.closest("form.filters") && document.activeElement.name;
   document.title = loaded.page.title;
@@ -45,7 +46,8 @@ export async function visit(url, record = "pushState") {
 }
 
 export async function refresh() {
-  if (going) return;
+  // The page that is on its way may be older than the change.
+  for (let awaited; awaited !== going; ) await (awaited = going);
   const mine = ++newest;
   const loaded = await load(location.href).catch(() => null);
   if (!loaded || mine !== newest) return;
