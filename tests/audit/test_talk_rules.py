@@ -5,8 +5,8 @@ from roboco_audit.talk_rules import MOST_OPEN, is_question
 
 
 @pytest.mark.parametrize(
-    "text", ["Which port?", "Is it 80? I forget.", "(why?)", "Is it `a`?", "可以吗？", "Quoi ?"]
-)  # noqa: RUF001
+    "text", ["Which port?", "Is it 80? I forget.", "(why?)", "Is it `a`?", "可以吗\uff1f", "Quoi ?"]
+)
 def test_a_question_is_known_by_its_mark(text):
     assert is_question(text)
 
