@@ -37,6 +37,8 @@ from roboco_common.tracing import annotate, inner_span, traceparent
 LARGEST_EVENT = 900_000
 # SQLSTATE classes: connection lost, deadlock, out of disk or memory, shutting down.
 PASSING_FAULTS = ("08", "40", "53", "57")
+# asyncpg raises its own when it has read that the server is closing the connection, and not yet the socket's end.
+CUT_OFF = (OSError, asyncpg.InternalClientError)
 TRACED_SQL = 600
 
 M = TypeVar("M", bound=Message)
@@ -71,13 +73,13 @@ class Conflict(Exception):
 def translated_errors() -> Iterator[None]:
     try:
         yield
-    except (exc.DBAPIError, exc.TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
+    except (exc.DBAPIError, exc.TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, *CUT_OFF) as error:
         cause = error.orig.__cause__ or error.orig if isinstance(error, exc.DBAPIError) and error.orig else error
         if isinstance(cause, asyncpg.UniqueViolationError):
             raise Conflict(cause.constraint_name or "") from None
         lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
         passing = getattr(cause, "sqlstate", "")[:2] in PASSING_FAULTS
-        if lost or passing or isinstance(cause, OSError | exc.TimeoutError) or "is closed" in str(cause):
+        if lost or passing or isinstance(cause, (*CUT_OFF, exc.TimeoutError)) or "is closed" in str(cause):
             guidance = (
                 f"Postgres could not serve the call ({str(cause) or type(cause).__name__}). Wait, then try again."
             )

@@ -1,11 +1,16 @@
 """A change and its event commit together, and a consumer handles each event once."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from sqlalchemy import insert
+from sqlalchemy import func, insert, select
 
 from roboco.events.v1.event_pb2 import CallRefused as Sample
 from roboco.events.v1.event_pb2 import Event
+from roboco_common.clock import Clock
 from roboco_common.consumer import Consumer
+from roboco_common.database import Database, translated_errors
 from roboco_common.errors import Unavailable
 from roboco_common.schema import answers
 from tests.support.company import eventually, refused
@@ -132,3 +137,21 @@ async def test_a_service_cannot_read_another_schema(company):
             await connection.fetch("SELECT FROM task.tasks")
     finally:
         await connection.close()
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+async def test_a_connection_that_postgres_has_just_ended_is_an_outage_and_no_fault(storage, pooled):
+    db = Database(storage.home.database_url("journal"), 1, Clock())
+    # After one of these numbers of turns, the driver has read the server's farewell and not yet the socket's end.
+    for turns in range(4):
+        connection = await db.connect()
+        pid = await db.value(select(func.pg_backend_pid())) if pooled else connection.get_server_pid()
+        with ThreadPoolExecutor() as thread:
+            thread.submit(asyncio.run, storage.sql("SELECT pg_terminate_backend($1, 60000)", pid)).result()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+        with pytest.raises(Unavailable), translated_errors():
+            await (db.value(select(1)) if pooled else connection.fetch("SELECT 1"))
+        connection.terminate()
+    await db.close()
