@@ -1,15 +1,17 @@
 """Reports on spending, and raising a budget."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, time, timedelta
-from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 
 from roboco.events.v1.orchestrator_events_pb2 import BudgetRaised
 from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1.run_pb2 import HOLD_KIND_DAY_BUDGET
 from roboco.task.v1.task_service_pb2 import UnblockTaskRequest
 from roboco_common.company import Role
+from roboco_common.database import AnyRow
 from roboco_common.errors import Invalid
 from roboco_common.identity import Caller
 from roboco_common.lifecycle import BLOCKED
@@ -25,6 +27,40 @@ DEFAULT_DAYS, MOST_DAYS, MOST_LINES = 30, 3660, 200
 _COST = func.coalesce(func.sum(spending.c.cost_usd), 0)
 _SPENDING = spending.join(runs, runs.c.number == spending.c.run)
 _BUILDING = (runs.c.task_id != "") & runs.c.role.in_([Role.DEVELOPER, Role.QA, Role.DOCUMENTER])
+_PART = func.sum(spending.c.cost_usd).filter
+_PARTS = (
+    select(
+        spending.c.day,
+        runs.c.agent,
+        runs.c.team,
+        _COST.label("cost"),
+        func.array_agg(spending.c.run).label("runs"),
+    )
+    .add_columns(_PART(runs.c.idle).label("idle"), _PART(_BUILDING).label("building"))
+    .select_from(_SPENDING)
+    .group_by(spending.c.day, runs.c.agent, runs.c.team)
+)
+_BY_TASK = (
+    select(runs.c.task_id, _COST, func.count(spending.c.run.distinct()))
+    .select_from(_SPENDING)
+    .where(runs.c.task_id != "")
+    .group_by(runs.c.task_id)
+    .order_by(_COST.desc())
+    .limit(MOST_LINES)
+)
+
+
+def _lines(parts: Sequence[AnyRow], by: str) -> list[pb.CostLine]:
+    """The dearest first."""
+    costs: defaultdict[str, float] = defaultdict(float)
+    # A run that goes past midnight is in two parts.
+    numbers: defaultdict[str, set[int]] = defaultdict(set)
+    for part in parts:
+        name = str(getattr(part, by))
+        costs[name] += part.cost
+        numbers[name].update(part.runs)
+    lines = [pb.CostLine(name=name, cost_usd=cost, runs=len(numbers[name])) for name, cost in costs.items()]
+    return sorted(lines, key=lambda line: -line.cost_usd)
 
 
 class Costs:
@@ -42,18 +78,11 @@ class Costs:
         )
         chosen = [spending.c.day >= first, *([runs.c.task_id == task_id] if task_id else [])]
 
-        async def lines(name: ColumnElement[Any], *more: ColumnElement[bool], by_name: bool = False) -> Any:
-            query = select(name, _COST, func.count(spending.c.run.distinct())).select_from(_SPENDING)
-            query = query.where(*chosen, *more).group_by(name)
-            rows = await db.rows(
-                query.order_by(name) if by_name else query.order_by(_COST.desc()).limit(MOST_LINES)
-            )
-            return [pb.CostLine(name=str(row[0]), cost_usd=row[1], runs=row[2]) for row in rows]
-
-        part = func.sum(spending.c.cost_usd).filter
-        [(total, idle, building)] = await db.rows(
-            select(_COST, part(runs.c.idle), part(_BUILDING)).select_from(_SPENDING).where(*chosen)
-        )
+        # One pass, by day and agent. All but the tasks' lines are sums of its few rows.
+        parts = await db.rows(_PARTS.where(*chosen))
+        total = sum(part.cost for part in parts)
+        idle, building = (sum(getattr(part, name) or 0 for part in parts) for name in ("idle", "building"))
+        by_task = await db.rows(_BY_TASK.where(*chosen))
         since = datetime.combine(first, time(), self._office.company.timezone).astimezone()
         done = select(func.count()).where(completions.c.at >= since)
         completed = await db.value(done.where(completions.c.task_id == task_id) if task_id else done)
@@ -62,15 +91,15 @@ class Costs:
             today=(await self._budgets.of_day(db)).message(),
             task=(await self._budgets.of_task(db, task_id)).message() if task_id else None,
             run_limit_usd=self._office.settings.budget_run_usd,
-            by_day=await lines(spending.c.day, by_name=True),
-            by_agent=await lines(runs.c.agent),
-            by_team=await lines(runs.c.team),
-            by_task=await lines(runs.c.task_id, runs.c.task_id != ""),
+            by_day=sorted(_lines(parts, "day"), key=lambda line: line.name),
+            by_agent=_lines(parts, "agent")[:MOST_LINES],
+            by_team=_lines(parts, "team")[:MOST_LINES],
+            by_task=[pb.CostLine(name=name, cost_usd=cost, runs=count) for name, cost, count in by_task],
             completed_tasks=completed,
             cost_per_completed_task_usd=total / completed if completed else 0,
-            idle_share=(idle or 0) / total if total else 0,
-            building_usd=building or 0,
-            coordinating_usd=total - (building or 0),
+            idle_share=idle / total if total else 0,
+            building_usd=building,
+            coordinating_usd=total - building,
         )
 
     async def get_task_budgets(

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from roboco.events.v1.project_events_pb2 import LandingFinished
-from roboco.orchestrator.v1.orchestrator_pb2 import GetCostsRequest
+from roboco.orchestrator.v1.orchestrator_pb2 import GetTaskBudgetsRequest
 from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
 from roboco.project.v1 import evidence_pb2 as pb
 from roboco.project.v1.evidence_pb2 import Receipt
@@ -16,6 +16,7 @@ from roboco.task.v1.task_service_pb2 import GetTaskRequest
 from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
 from roboco_common.company import Role
 from roboco_common.errors import Refused
+from roboco_common.family import family_of
 from roboco_common.identity import Caller
 from roboco_common.redaction import captured
 from roboco_common.service import Service
@@ -85,8 +86,12 @@ class Receipts:
             receipt.remarks.append(NO_TESTS)
         receipt.remarks.extend([*task.checks.remarks, *task.work.concerns])
         with suppress(Refused):
-            costs = await self._clients(OrchestratorServiceStub).GetCosts(GetCostsRequest(task_id=task.id))
-            receipt.cost_usd = costs.total_usd
+            get_task = self._clients(TaskServiceStub).GetTask
+            family = await family_of(task, lambda *requests: asyncio.gather(*map(get_task, requests)))
+            found = await self._clients(OrchestratorServiceStub).GetTaskBudgets(
+                GetTaskBudgetsRequest(task_ids=family)
+            )
+            receipt.cost_usd = sum(budget.spent_usd for budget in found.budgets.values())
         receipt.markdown = markdown_of(receipt)
         return receipt
 

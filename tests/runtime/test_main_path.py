@@ -85,6 +85,8 @@ async def test_an_initiative_is_built_by_three_cells_and_comes_back_as_one_appro
     assert agents.index("fe-dev-1") > max(agents.index("be-pm"), agents.index("ux-pm"))
     assert "You are in your own clone" in firm.scenes("main-pm")[0].section("Checkout")
     assert INITIATIVE in firm.scenes("fe-dev")[0].opening
+    receipt = (await firm.ceo.GetReceipt(task_id=root)).receipt
+    assert receipt.cost_usd == pytest.approx(sum(run.cost_usd for run in await firm.runs()))
     assert (await firm.get(root)).acceptance_criteria[0].text.endswith(CARD)
     assert {"card.py", "style.py", "words.py"} <= set(
         (await git(firm.repo, "ls-tree", "--name-only", "main")).split()
