@@ -95,6 +95,35 @@ def test_a_span_holds_no_secret_and_survives_a_broken_parent(collector):
     assert span.error == f'ValueError: token = "{MARK}"'
 
 
+def test_a_span_arrives_with_its_parent_its_times_and_the_types_of_its_values(collector):
+    values = {"text": "1", "count": 1, "cost": 1.0}
+    with telemetry("test"), tracing.span("outer"), tracing.span("inner", **values):
+        parent = tracing.traceparent()
+    inner, outer = collector.spans
+    assert parent == f"00-{outer.trace_id}-{inner.id}-01"
+    assert (inner.process, inner.parent_id, inner.error) == ("roboco-test", outer.id, "")
+    assert outer.start_ns <= inner.start_ns <= inner.end_ns <= outer.end_ns
+    assert repr(inner.attributes) == repr({f"roboco.{key}": value for key, value in values.items()})
+
+
+@pytest.mark.parametrize(
+    ("sampler", "kept"),
+    [
+        ("parentbased_always_on", ["root", "01"]),
+        ("parentbased_always_off", ["01"]),
+        ("always_on", ["root", "00", "01"]),
+        ("always_off", []),
+    ],
+)
+def test_the_standard_sampler_decides_which_spans_are_sent(monkeypatch, collector, sampler, kept):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
+    with telemetry("test"):
+        for name in ("root", "00", "01"):
+            with tracing.span(name, "" if name == "root" else f"00-{'a' * 32}-{'b' * 16}-{name}"):
+                assert tracing.traceparent().endswith("-01" if name in kept else "-00")
+    assert [span.name for span in collector.spans] == kept
+
+
 async def test_a_refusal_and_its_entry_in_the_trail_belong_to_one_trace(collector, audit):
     with telemetry("test"):
         with refused("FLAG_NOT_FOUND"):
