@@ -1,17 +1,27 @@
 """The roster, cells, channels and models of `company.toml`."""
 
+import re
 from enum import StrEnum
 from functools import cached_property
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from roboco_common.errors import Invalid, did_you_mean
 
 CEO = "ceo"
 SYSTEM = "system"
 BOARD = "board"
+MODEL_ALIASES = ("haiku", "sonnet", "opus")
 
 
 class Role(StrEnum):
@@ -41,11 +51,19 @@ def snake_name(typed: str) -> str:
     return plain_name(typed).replace("-", "_").replace(" ", "_").replace("/", "_")
 
 
+def model_name(typed: str) -> str:
+    """Only an alias loses its capitals, since a gateway's own names may depend on them."""
+    if not re.fullmatch(r"\w(\S*[\w\]])?", typed) or not typed.isascii():
+        raise ValueError(f"{typed[:60]!r} is no model's name. Write {', '.join(MODEL_ALIASES)} or a full name")
+    return typed.lower() if typed.lower() in MODEL_ALIASES else typed
+
+
 Plain = BeforeValidator(lambda value: plain_name(value) if isinstance(value, str) else value)
 Snake = BeforeValidator(lambda value: snake_name(value) if isinstance(value, str) else value)
 Slug = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,39}$"), Plain]
 CellName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$"), Snake]
 TypedRole = Annotated[Role, Snake]
+Model = Annotated[str, AfterValidator(model_name)]
 Selector = Annotated[str, Plain]
 
 
@@ -58,7 +76,7 @@ class Agent(Section):
     name: str = ""
     role: TypedRole
     cell: CellName | None = None
-    model: str | None = None
+    model: Model | None = None
 
     @property
     def team(self) -> str:
@@ -78,7 +96,7 @@ class Channel(Section):
 
 class Company(Section):
     timezone: ZoneInfo | None = Field(None, description="Unset: the machine's.")
-    models: dict[TypedRole, str]
+    models: dict[TypedRole, Model]
     agents: dict[Slug, Agent] = Field(max_length=1000)
     channels: dict[Slug, Channel] = Field(max_length=200)
 

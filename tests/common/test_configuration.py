@@ -37,6 +37,9 @@ def test_a_variable_wins_over_the_file_and_the_file_over_the_default(home, monke
     [
         (b"budget_day = 5", "budget_day in .* is no setting. Did you mean budget_day_usd?"),
         (b"\nbudget_day_usd = $5", "line 2"),
+        ("\r\nhttp_port =\u00a01".encode(), "line 2.*no-break space"),
+        ("sandbox = \u201cnone\u201d".encode(), "left double quotation mark"),
+        (b"```toml\nhttp_port = 1\n```", "line 1.*'`'"),
         (b"budget_day_usd = nan", "budget_day_usd: "),
         (b"max_running_agents = 0", "max_running_agents: .* greater than or equal to 1"),
         (b"http_port = 1\nHTTP_PORT = 2", "twice"),
@@ -78,6 +81,15 @@ def test_a_company_of_four_gets_the_channels_that_it_can_use(home):
     assert company.superior_of("lead") == "ceo"
 
 
+@pytest.mark.parametrize(
+    ("typed", "model"), [(" Opus ", "opus"), ("sonnet[1m]", "sonnet[1m]"), ("Acme/Large-2.1", "Acme/Large-2.1")]
+)
+def test_an_alias_is_taken_in_any_case_and_a_full_name_as_it_is(home, typed, model):
+    home.company_file.write_text(f'[models]\nqa = "{typed}"')
+
+    assert load_company(home).model_of("be-qa") == model
+
+
 def test_letter_case_and_spaces_make_no_difference(home):
     home.company_file.write_text(FOUR)
     clean = load_company(home)
@@ -102,6 +114,8 @@ def test_letter_case_and_spaces_make_no_difference(home):
         (FOUR + '[channels.talk]\nwrite = ["leed"]', "lists leed, which is nobody. Did you mean lead"),
         ('timezone = "Mars/Olympus"', "timezone: "),
         ("[[agents]]\nrole = 'qa'", "agents must be a table"),
+        ('[models]\nqa = " "', "models.qa: '' is no model's name"),
+        (FOUR.replace('"qa"', '"qa", model = "opus."'), "agents.qa.model: 'opus.' is no model's name"),
         ("[agents]", "no agent has a cell"),
     ],
 )
