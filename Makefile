@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: bench demo up stack test test-live chaos lint proto docs migration fixture lock setup
+
+# Not for `up` or `stack`, where a project's `python` and `pytest` must be the user's and not RoboCo's.
+bench test test-live chaos lint proto docs migration fixture: export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 demo: $(READY)  ## Take a sample task to a merged commit, with a scripted model
 	@$(BIN)/roboco demo

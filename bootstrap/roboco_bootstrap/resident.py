@@ -87,7 +87,7 @@ def _greeting(home: Home, agents: bool) -> str:
     if not (home.path / "projects").exists():
         lines += [
             "Next, in another terminal:",
-            '  roboco project add ./my-repo --test-command "pytest -q"',
+            "  roboco project add ./my-repo",
             '  roboco task create "Add a greeting" --project my-repo --criterion "greet() returns hello"',
         ]
     return "\n".join(lines)

@@ -65,7 +65,7 @@ async def demo(
     # Ctrl-C is how a demo that stays is meant to end.
     with suppress(asyncio.CancelledError):
         await _perform(stay)
-    show("\nTo run your own company on your own code: `roboco up`.")
+    show("\nTo run your own company on your own code: `make up` in a clone, or `roboco up`.")
 
 
 async def _perform(stay: bool) -> None:

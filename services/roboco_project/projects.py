@@ -1,6 +1,7 @@
 """Adding, editing and listing projects, and the trial of a project's commands."""
 
 import re
+import shlex
 from uuid import uuid4
 
 from sqlalchemy import insert, select
@@ -17,7 +18,7 @@ from roboco_project import fields
 from roboco_project.catalog import Catalog
 from roboco_project.checks import Checks
 from roboco_project.git.command import require_recent_git
-from roboco_project.git.proposals import propose
+from roboco_project.git.proposals import Proposal, propose
 from roboco_project.git.remote import Remote, Unreachable
 from roboco_project.jobs import Job, Jobs, Order
 from roboco_project.tables import projects
@@ -168,8 +169,20 @@ class Projects:
                     f"The {check.name} command already fails on {project.default_branch}, with exit code "
                     f"{check.exit_code}. A task lands only once it passes: fix the command, or file a task for it."
                 )
+        if any(check.exit_code for check in report.checks) and not adopt and (edit := _edit_to(proposal, project)):
+            found.trial.remarks.append(f"To try the commands that RoboCo proposes for this repository: {edit}")
         if not (project.test_command or found.test_command):
             found.trial.remarks.append("The project has no test command, and each receipt will say so.")
+
+
+def _edit_to(proposal: Proposal, project: Project) -> str:
+    """The command line that gives a project the proposed commands. Empty if it has them."""
+    options = [
+        f"--{name}-command {shlex.quote(command)}"
+        for name, command in proposal.commands.items()
+        if command != getattr(project, f"{name}_command")
+    ]
+    return f"roboco project edit {project.slug} {' '.join(options)}" if options else ""
 
 
 def _differ(one: Project, other: Project, names: tuple[str, ...]) -> bool:

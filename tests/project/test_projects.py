@@ -58,6 +58,16 @@ async def test_a_project_without_commands_adopts_a_proposed_one_only_if_it_passe
     assert [dict(it.trial.proposed_commands) for it in (good, bad, own)] == [{"test": "make test"}] * 3
 
 
+async def test_a_failing_command_is_answered_with_the_proposed_one_unless_it_is_that_one(ceo, tmp_path):
+    repo = await repository(tmp_path / "shop", {"Makefile": "test:\n\tfalse\n"})
+
+    guessed = await add(ceo, repo, test_command="false")
+    proposed = await add(ceo, repo, slug="same", test_command="make test")
+
+    assert guessed.trial.remarks[-1].endswith("roboco project edit shop --test-command 'make test'")
+    assert "already fails" in proposed.trial.remarks[-1]
+
+
 async def test_what_cannot_be_a_project_is_refused_with_its_cause_and_nothing_is_added(ceo, tmp_path):
     repo = await repository(tmp_path / "shop", {"src/app.py": ""})
     for path in (

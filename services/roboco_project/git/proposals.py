@@ -62,7 +62,7 @@ def _python(names: set[str], pyproject: str) -> Proposal:
         packages = [f"-r {name}" for name in ("requirements.txt", "requirements-dev.txt") if name in names]
         if "setup.py" in names or re.search(r"^\[(project|build-system)\]", pyproject, re.MULTILINE):
             extras = ",".join(dict.fromkeys(re.findall(r"^(dev|tests?) *= *\[", pyproject, re.MULTILINE)))
-            packages.append(f"-e '.[{extras}]'" if extras else "-e .")
+            packages.append(f'-e ".[{extras}]"' if extras else "-e .")
         setup = f"python3 -m venv .venv && .venv/bin/pip install -q {' '.join(packages + programs)}"
         commands = {name: f".venv/bin/python -m {tool}" for name, tool in tools.items()}
     return Proposal("python", {"setup": setup, **commands} if commands else {})
