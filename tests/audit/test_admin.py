@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 
-from roboco.events.v1.event_pb2 import CallRefused
 from roboco_bootstrap.programs import program
-from roboco_common.bus import Record, topic_of
 from roboco_common.errors import Unauthenticated
 from roboco_common.health import health_of
 from roboco_common.home import SERVICES, cache_folder
@@ -16,33 +14,12 @@ from roboco_common.identity import SYSTEM_CALLER, Signer
 from roboco_common.rpc.catalog import ALL_METHODS, call_of
 from tests.support.auditing import Auditing
 from tests.support.company import eventually, refused
+from tests.support.parking import park_two
 from tests.support.replay import caught_up, effects
 from tests.support.running import SCRIPTS
 from tests.support.team import repository
 
 PAGE = Path(__file__).parents[2] / "docs" / "admin.md"
-
-
-async def parked(company, count):
-    async def listed():
-        events = (await company.ceo.ListParkedEvents(service="audit")).parked_events
-        return len(events) >= count and events
-
-    return await eventually(listed)
-
-
-async def park_two(company):
-    """One event that meets a fault in its service, and one record that is no event."""
-    await company.sql("ALTER TABLE audit.trail ADD CONSTRAINT fault CHECK (actor <> 'be-qa') NOT VALID")
-    try:
-        await company.emit("audit", CallRefused(), actor="be-qa")
-        await parked(company, 1)
-        with refused("STILL_FAILING"):
-            await company.ceo.ReplayParkedEvent(service="audit", id=1)
-    finally:
-        await company.sql("ALTER TABLE audit.trail DROP CONSTRAINT fault")
-    await company.service("audit").bus.publish(topic_of("audit"), [Record("any", b"\xff no event")])
-    return await parked(company, 2)
 
 
 async def test_a_parked_event_is_shown_blocks_nothing_and_is_replayed_once(audit):

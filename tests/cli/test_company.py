@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 from urllib.parse import parse_qs, urlsplit
@@ -7,6 +8,7 @@ import httpx
 from roboco_common.home import SERVICES
 from tests.support.company import eventually
 from tests.support.mock_github import MockGitHub
+from tests.support.parking import park_two
 
 
 async def test_status_succeeds_only_while_all_of_the_company_serves(start_company, roboco):
@@ -60,6 +62,7 @@ async def test_agents_are_paused_resumed_and_steered(company, roboco):
     await roboco.run("agent", "stop", "be-qa")
     assert re.search(r"be-qa .* paused", await roboco.run("agent", "list"))
     assert "--no-agents" in await roboco.run("agent", "spawn", "be-qa")
+    assert "--no-agents" in await roboco.run("agent", "restart", "be-qa")
     assert "It is kept" in await roboco.run("agent", "steer", "be-qa", "Mind the edge cases.")
     assert re.search(r"ceo +not yet +Mind the edge cases", await roboco.run("agent", "told", "be-qa"))
     assert "be-qa" in await roboco.refusal("agent", "logs", "be-qa")
@@ -91,6 +94,24 @@ async def test_the_ceo_talks_reads_and_answers(company, roboco):
     assert len((await pm.ListNotifications()).notifications) == 2
 
 
+async def test_the_ceo_refuses_a_request_answers_an_escalation_and_tells_everyone(company, roboco):
+    pm = await company.agent("main-pm")
+    plea = "Please. " * 100 + "May we skip the tests?"
+    await pm.SendNotification(recipients=["ceo"], content=plea, type="NOTIFICATION_TYPE_APPROVAL_REQUEST")
+    await pm.SendNotification(recipients=["ceo"], content="Which colour?", type="NOTIFICATION_TYPE_ESCALATION")
+    [request, escalation] = sorted([item["id"] for item in await roboco.json("inbox")], key=int)
+
+    assert "May we skip the tests?" in await roboco.run("inbox", "show", request)
+    assert "rejected" in await roboco.run("inbox", "reject", request, "--reason", "Never.")
+    assert "acknowledged" in await roboco.run("inbox", "ack", escalation, "--answer", "Teal.")
+    everyone = await roboco.json("notify", "All", "We ship on Friday.")
+
+    assert {"main-pm", "ux-doc"} <= set(everyone["recipients"])
+    told = " ".join(item.content for item in (await pm.ListNotifications()).notifications)
+    assert all(words in told for words in ("Never.", "Teal.", "We ship on Friday."))
+    assert not (await company.ceo.ListInbox()).items
+
+
 async def test_flags_are_reviewed_and_the_trail_is_verified(company, roboco):
     auditor = await company.agent("auditor")
     finding = {
@@ -113,8 +134,45 @@ async def test_flags_are_reviewed_and_the_trail_is_verified(company, roboco):
 
     await auditor.RaiseFlag(subject="The docs", **finding)
     assert "dismissed" in await roboco.run("flags", "dismiss", "2")
+    await auditor.RaiseFlag(subject="The names", **finding)
+    assert "acknowledged" in await roboco.run("flags", "ack", "3")
     assert "FlagRaised" in await roboco.run("trail", "--since", "1h", "--agent", "auditor")
     assert (await roboco.json("trail", "verify"))["intact"] is True
+
+
+async def test_an_audit_is_requested_and_a_completed_task_is_spot_checked(team, roboco):
+    task = await team.task_in("completed")
+
+    audit = await roboco.json("audit", "request", "Are the tests thin?", "--task", "1")
+    [check] = await roboco.json("audit", "spot-check", "--task", "1")
+
+    assert (audit["instructions"], audit["task_id"], check["task_id"]) == ("Are the tests thin?", task, task)
+    assert re.search(rf"{task} .* failed +No test was added", await roboco.run("audit", "spot-checks"))
+
+
+async def test_the_trail_is_watched_as_it_grows(company, roboco):
+    async with roboco.started("trail", "watch", "--kind", "message_sent") as watch:
+        line = asyncio.create_task(watch.stdout.readline())
+
+        # The watch shows only what follows its start, and nothing tells when that is.
+        async def shown():
+            await company.ceo.SendMessage(channel="all-hands", content="Good morning.")
+            return (await asyncio.wait([line], timeout=0.5))[0]
+
+        await eventually(shown)
+
+    assert re.search(r"ceo .*all-hands", line.result().decode())
+
+
+async def test_a_parked_event_is_replayed_or_discarded(company, roboco):
+    event, garbage = await park_two(company)
+
+    assert "is handled" in await roboco.run("health", "replay", "Audit", event.id)
+    assert "is discarded" in await roboco.run("health", "discard", "audit", garbage.id)
+
+    assert [entry.event_id for entry in (await company.ceo.SearchTrail(agent="be-qa")).entries] == [event.event_id]
+    assert not (await company.ceo.ListParkedEvents(service="audit")).parked_events
+    assert "Did you mean audit" in await roboco.refusal("health", "replay", "audti", 1)
 
 
 async def test_a_forge_is_connected_with_a_piped_token_and_its_issue_imported(company, roboco, tmp_path):
@@ -127,3 +185,5 @@ async def test_a_forge_is_connected_with_a_piped_token_and_its_issue_imported(co
 
         assert (task["title"], task["project"], task["priority"]) == ("It crashes", "shop", "p1")
         assert re.search(r"github +robot .* shop", await roboco.run("forge"))
+        assert "forgotten" in await roboco.run("forge", "disconnect", site.url)
+        assert not (await company.ceo.ListForges()).forges
