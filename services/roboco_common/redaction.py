@@ -7,7 +7,10 @@ import re
 
 MARK = "[REDACTED]"
 
-_NAME = r"(?:(?:api|access|private|secret|signing)[_-]?key|secret|passw(?:or)?d|passphrase|token)"
+_NAME = (
+    r"(?:secret_key_base|(?:api|access|account|encryption|master|private|secret|signing)[_-]?key"
+    r"|secret|passw(?:or)?d|passphrase|token|(?:admin|db|mail|mysql|redis|smtp)_(?:pass|pwd))"
+)
 _SPACE = r"[ \t]{0,40}+"
 _IS = rf"{_SPACE}(?:=>|:=|(?::[ ]?\w{{1,20}}[ ])?=|:){_SPACE}"
 # After these, a quote does not open a value. It ends a string, as in input("Password: ") or {"label": "Token:"}.
@@ -25,8 +28,8 @@ _QUOTED = "|".join(
 )
 _BARE = r"[\w+/~!@#%^*-][\w+/=.~!@#$%^&*-]*+"
 _ASSIGNED = re.compile(
-    rf"""(?=[aspt])(?P<name>{_NAME})(?P<key>\\{{0,3}}["'])?(?P<sign>{_IS})"""
-    rf"(?:{_QUOTED}|(?(key)(?!))(?P<bare>{_BARE})(?P<call>(?=[(\[]))?)",
+    rf"""(?=[ademprst])(?P<name>{_NAME})(?:(?P<key>\\{{0,3}}["'])\]?)?(?P<sign>{_IS})"""
+    rf"(?:b?(?:{_QUOTED})|(?(key)(?!))(?P<markdown>\*\* `?|`)?(?P<bare>{_BARE})(?P<call>(?=[(\[]))?)",
     re.I,
 )
 # What stands for a secret, and is none.
@@ -34,29 +37,43 @@ _PLACEHOLDER = re.compile(
     r"\$\{[^{}]*\}|\$?\{\{[^{}]*\}\}|\{[\w.]*\}|\$[A-Z_][A-Z\d_]*|\$\(.*\)|%[sr]|<[\w -]*>"
     r"|[*xX.…]+|(?i:your[_ -][a-z_ -]*)"
 )
-# Names and types that hold a digit: oauth2_token, self.v2.key, uint64.
+# What examples and local set-ups use. A quoted value is taken for a secret even if it is one of these.
+_STOCK = re.compile(
+    r"pass(?:word)?|secret|postgres|example|change[_-]?me|(?:process|import\.meta)\.env\.\w+", re.I
+)
+# The first branch of `hidden ? "password" : "text"`.
+_BRANCH = re.compile(r"""\? \\{0,3}["']\w{0,30}\Z""")
+# Names and types that hold a digit: oauth2_token, self.v2.key, uint64, password2.
 _CODE = re.compile(
     r"_*[A-Za-z]+\d{0,3}(?:[._]+[A-Za-z]+\d{0,3})+"
-    r"|[\w.]+(?:Key|Token)|(?i:u?int|float|bytes|base|sha|utf|oauth)\d+\w*"
+    r"|[\w.]+(?:Key|Token)|(?i:u?int|float|bytes|base|sha|utf|oauth|argon|pbkdf)\d+\w*|password[12]"
 )
+# Tasks, dates, ranges and amounts: TASK-12, 2031-05-17, 120-145, 15-minute, 900000ms.
+_PROSE = re.compile(r"(?:(?:TASK|RUN)-\d+|\d{4}-\d\d-\d\d|\d{1,4}-(?:\d{1,4}|[a-z]+)|\d+ms)\.?")
 
 # A word's start, also right after an escape such as \n, a terminal's colour code or an encoded "=".
 _START = r"(?:(?<![A-Za-z\\])|(?<=\\[nrtbf])|(?<=[\d\[]m)|(?<=%3D)|(?<=\\)(?!n|r))"
 _SHAPES = re.compile(
-    rf"(?=[sgrxAnphe]){_START}(?:sk-(?:ant|proj|or)-[\w-]{{8,}}"
+    rf"(?=[sgrxAnphewS]){_START}(?:sk-(?:ant|proj|or|svcacct|admin)-[\w-]{{8,}}"
     r"|sk-[A-Za-z0-9]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"
     r"|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{30,}|hf_[A-Za-z0-9]{30,}"
+    r"|whsec_[A-Za-z0-9+/]{24,}|SG\.[\w-]{22}\.[\w-]{43}|hooks\.slack\.com/services/T\w+/B\w+/\w{20,}"
     r"|eyJ[\w-]{8,400}+\.eyJ[\w-]{8,}+\.[\w-]{8,})"
 )
-_SHAPE_HINT = re.compile(r"sk-|k_[lt]|gh[pousr]_|b_pat_|glpat-|xox|A[KS]IA|AIza|npm_|pypi-|hf_|eyJ")
+_SHAPE_HINT = re.compile(
+    r"sk-|k_[lt]|gh[pousr]_|b_pat_|glpat-|xox|A[KS]IA|AIza|npm_|pypi-|hf_|eyJ|whsec_|SG\.|hooks\.slack"
+)
 _PRIVATE_KEY = re.compile(r"(?<=PRIVATE KEY-----)(?=[\s\S]{0,200}?[A-Za-z0-9+/]{40})(?:[^-]|-(?!----))*+")
 _KEY_LINE = re.compile(
     r"(\\u....|\\.)|(?=[\d+/]{0,30}[A-DF-Za-df-z])(?:[A-Za-z0-9+/]{20,}+=*|[A-Za-z0-9+/]{2,}+=+)"
 )
-_HEADER = re.compile(r"(bearer |authorization: (?:basic|token) )(?=[\w+/=.~-]{0,64}[\d=])[\w+/=.~-]{16,}", re.I)
+_HEADER = re.compile(
+    r"""(bearer |authorization\\{0,3}["']?: \\{0,3}["']?(?:basic|token) )(?=[\w+/=.~-]{0,64}[\d=])[\w+/=.~-]{16,}""",
+    re.I,
+)
 _IN_URL = re.compile(r"""://[^\s:/@"\\]{0,200}+:([^\s/@"'\\]{1,500}+)(?=@)""")
-_NAME_HINTS = ("key", "secret", "passw", "passphrase", "token")
+_NAME_HINTS = ("key", "secret", "passw", "passphrase", "token", "_pass", "_pwd")
 
 
 def redact(text: str) -> str:
@@ -66,25 +83,27 @@ def redact(text: str) -> str:
     if _SHAPE_HINT.search(text):
         text = _SHAPES.sub(MARK, text)
     lowered = text.lower()
-    if "bearer " in lowered or "authorization: " in lowered:
+    if "bearer " in lowered or "authorization" in lowered:
         text = _HEADER.sub(rf"\1{MARK}", text)
     if "://" in text:
-        text = _IN_URL.sub(lambda found: _without(found, 1), text)
+        text = _IN_URL.sub(lambda found: found[0] if _STOCK.fullmatch(found[1]) else _without(found, 1), text)
     return _ASSIGNED.sub(_assignment, text) if any(hint in lowered for hint in _NAME_HINTS) else text
 
 
 def _assignment(found: re.Match[str]) -> str:
     """A quoted value is a secret whatever it holds. A bare one must look like one, which prose and code do not."""
     if (bare := found["bare"]) is None:
-        return _without(found, found.lastindex or 0)
-    if found["call"] is not None or len(bare) < 6:
+        is_branch = found["sign"] == " : " and _BRANCH.search(
+            found.string, max(0, found.start() - 40), found.start()
+        )
+        return found[0] if is_branch else _without(found, found.lastindex or 0)
+    if found["call"] is not None or len(bare) < 6 or _STOCK.fullmatch(bare):
         return found[0]
-    if found["name"].isupper() and found["sign"] == "=":
+    if found["name"].isupper() and found["sign"] == "=" and not found["markdown"]:
         is_secret = not (bare.replace("_", "").isalpha() and bare.isupper()) and bare[0] != "/"
     else:
-        is_secret = (
-            any(map(str.isdigit, bare)) and not (bare.isdigit() and len(bare) < 8) and not _CODE.fullmatch(bare)
-        )
+        is_word = (bare.isdigit() and len(bare) < 8) or _CODE.fullmatch(bare) or _PROSE.fullmatch(bare)
+        is_secret = any(map(str.isdigit, bare)) and not is_word
     return _without(found, "bare") if is_secret else found[0]
 
 

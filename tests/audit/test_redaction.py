@@ -25,6 +25,10 @@ SHAPES = [
     "AIza" + TAIL[:35],
     "npm" + "_" + TAIL[:36],
     f"eyJ{TAIL}.eyJ{TAIL}.{TAIL}",
+    "sk-" + "svcacct-" + TAIL,
+    "whsec" + "_" + TAIL,
+    f"SG.{TAIL[:22]}.{TAIL}abc",
+    "hooks.slack.com/" + "services/T01/B01/" + TAIL,
 ]
 FORMS = [
     'api_key = "@"',
@@ -45,6 +49,16 @@ FORMS = [
     "tool --api-key=@ run",
     "postgres://app:@AT/db",
     "Authorization: Bearer @@",
+    '{"Authorization": "Basic @@"}',
+    'os.environ["API_KEY"] = "@"',
+    'secret = b"@"',
+    "SECRET_KEY_BASE=@",
+    "ENCRYPTION_KEY=@",
+    "AccountKey=@;",
+    "DB_PASS=@",
+    "MYSQL_PWD=@",
+    "**Password:** @",
+    "password: `@`",
 ]
 ORDINARY = [
     "The token: expired, so the password reset failed. Keep the secret out of the logs.",
@@ -73,6 +87,15 @@ ORDINARY = [
     "the task-proj-overview page, and risk_test_coverage_of_everything",
     'if line == "-----BEGIN PRIVATE KEY-----" or line == "-----END PRIVATE KEY-----":',
     "commit 0123456789abcdef0123456789abcdef01234567",
+    """<input type={hidden ? "password" : "text"} name={again ? 'new_password' : 'old'}>""",
+    "Password: 8-character minimum. Token: 15-minute expiry. Secret: 32-byte value. Password: argon2id hash.",
+    "Expired token: TASK-123. The token: 2031-05-17 at the latest, or token: 900000ms. See auth/token:120-145",
+    "user.password = password1",
+    "const API_KEY=process.env.API_KEY",
+    "token: `oauth2_token`, and TOKEN=`openssl rand -hex 16`",
+    "SECRET_KEY=changeme POSTGRES_PASSWORD=postgres",
+    "postgres://user:password@host/db or postgres://postgres:postgres@localhost/app",
+    'QA_PASS = "qa_pass"',
     '{"label": "Token:", "hint": "Your password=", "x": "y"}',
 ]
 
@@ -160,6 +183,7 @@ PIECES = [
         ".",
     ),
     *("token=", "token='", 'token="', '"token": "', "://", "://a:", "Bearer ", "-----BEGIN PRIVATE" + " KEY-----"),
+    *("`", "** ", "b", "]", "? ", " : "),
     *("abc", "n", "é", "7", VALUE, TAIL, MARK, "${A}", SHAPES[0], SHAPES[7], SHAPES[9]),
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
