@@ -57,10 +57,11 @@ x-checked: &checked
   start_interval: 2s
 
 services:
-  # Docker makes a missing folder as root. This hands it over, and touches no folder that has files in it.
+  # Docker makes a missing folder as root. This closes it to others and hands it over, unless it has files in it.
   folders:
     <<: *roboco
-    command: [find, *home, *repositories, -maxdepth, "0", -empty, -user, root, -exec, chown, "roboco:", "{}", +]
+    command: [find, *home, *repositories, -maxdepth, "0", -empty, -user, root,
+      -exec, chmod, "700", "{}", ";", -exec, chown, "roboco:", "{}", +]
     user: root
     cap_add: [CHOWN, DAC_READ_SEARCH]
     restart: "no"
