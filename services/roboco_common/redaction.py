@@ -10,6 +10,7 @@ MARK = "[REDACTED]"
 _NAME = (
     r"(?:secret_key_base|(?:api|access|account|encryption|master|private|secret|signing)[_-]?key"
     r"|secret|passw(?:or)?d|passphrase|token|(?:admin|db|mail|mysql|redis|smtp)_(?:pass|pwd))"
+    r"(?:_(?:prod(?:uction)?|live|staging))?"
 )
 _SPACE = r"[ \t]{0,40}+"
 _IS = rf"{_SPACE}(?:=>|:=|(?::[ ]?\w{{1,20}}[ ])?=|:){_SPACE}"
@@ -28,7 +29,8 @@ _QUOTED = "|".join(
 )
 _BARE = r"[\w+/~!@#%^*-][\w+/=.~!@#$%^&*-]*+"
 _ASSIGNED = re.compile(
-    rf"""(?=[ademprst])(?P<name>{_NAME})(?:(?P<key>\\{{0,3}}["'])\]?)?(?P<sign>{_IS})"""
+    rf"""(?=[ademprst])(?P<option>(?<=--))?(?P<name>{_NAME})(?:(?P<key>\\{{0,3}}["'])\]?)?"""
+    rf"(?P<sign>{_IS}|(?(key)(?!))(?(option)[ ](?!-)|(?!)))"
     rf"(?:b?(?:{_QUOTED})|(?(key)(?!))(?P<markdown>\*\* `?|`)?(?P<bare>{_BARE})(?P<call>(?=[(\[]))?)",
     re.I,
 )
@@ -36,6 +38,10 @@ _ASSIGNED = re.compile(
 _PLACEHOLDER = re.compile(
     r"\$\{[^{}]*\}|\$?\{\{[^{}]*\}\}|\{[\w.]*\}|\$[A-Z_][A-Z\d_]*|\$\(.*\)|%[sr]|<[\w -]*>"
     r"|[*xX.…]+|(?i:your[_ -][a-z_ -]*)"
+    # A template's tag, and the tokens of a lexer or a language model: "+", "</s>", "[PAD]".
+    r"|<%[^%]*%>|\W{1,3}|<[/|]\w+\|?>|\[[A-Z]+\]"
+    # The version of a package such as jsonwebtoken.
+    r"|[\^~=<>]{0,2}\d{1,2}(?:\.(?:\d{1,3}|[x*])){0,2}(?:, ?<[\d.]+)?"
 )
 # What examples and local set-ups use. A quoted value is taken for a secret even if it is one of these.
 _STOCK = re.compile(
@@ -48,6 +54,7 @@ _CODE = re.compile(
     r"_*[A-Za-z]+\d{0,3}(?:[._]+[A-Za-z]+\d{0,3})+"
     r"|[\w.]+(?:Key|Token)|(?i:u?int|float|bytes|base|sha|utf|oauth|argon|pbkdf)\d+\w*|password[12]"
 )
+_BASE64 = re.compile(r"(?=[^A-Z]*+[A-Z])[A-Za-z0-9+/]{40,}+=*")
 # Tasks, dates, ranges and amounts: TASK-12, 2031-05-17, 120-145, 15-minute, 900000ms.
 _PROSE = re.compile(r"(?:(?:TASK|RUN)-\d+|\d{4}-\d\d-\d\d|\d{1,4}-(?:\d{1,4}|[a-z]+)|\d+ms)\.?")
 
@@ -100,7 +107,8 @@ def _assignment(found: re.Match[str]) -> str:
     if found["call"] is not None or len(bare) < 6 or _STOCK.fullmatch(bare):
         return found[0]
     if found["name"].isupper() and found["sign"] == "=" and not found["markdown"]:
-        is_secret = not (bare.replace("_", "").isalpha() and bare.isupper()) and bare[0] != "/"
+        is_path = bare[0] == "/" and not _BASE64.fullmatch(bare)
+        is_secret = not (bare.replace("_", "").isalpha() and bare.isupper()) and not is_path
     else:
         is_word = (bare.isdigit() and len(bare) < 8) or _CODE.fullmatch(bare) or _PROSE.fullmatch(bare)
         is_secret = any(map(str.isdigit, bare)) and not is_word

@@ -56,6 +56,9 @@ FORMS = [
     "ENCRYPTION_KEY=@",
     "AccountKey=@;",
     "DB_PASS=@",
+    'API_KEY_PROD="@"',
+    "tool --password @ run",
+    "tool --token '@' run",
     "MYSQL_PWD=@",
     "**Password:** @",
     "password: `@`",
@@ -96,6 +99,10 @@ ORDINARY = [
     "SECRET_KEY=changeme POSTGRES_PASSWORD=postgres",
     "postgres://user:password@host/db or postgres://postgres:postgres@localhost/app",
     'QA_PASS = "qa_pass"',
+    '{"jsonwebtoken": "^9.0.2", "registry-auth-token": "5.1.0"}',
+    'tiktoken = ">=0.7,<1" and jsonwebtoken = "9"',
+    'token = "+"; eos_token = "</s>"; pad_token = "[PAD]"; csrf_token="<%= token %>"',
+    "Pass --token first, or --password --retries=3, with PRIVATE_KEY=/home/Ann/key1.pem",
     '{"label": "Token:", "hint": "Your password=", "x": "y"}',
 ]
 
@@ -136,6 +143,10 @@ def test_a_quoted_value_is_removed_whole_whatever_it_holds(value):
 
 def test_a_variable_in_capitals_needs_no_digit_to_be_a_secret():
     assert redact("DB_PASSWORD=swordfish") == f"DB_PASSWORD={MARK}"
+
+
+def test_a_key_that_begins_with_a_slash_is_not_taken_for_a_path():
+    assert redact(f"AWS_SECRET_ACCESS_KEY=/{TAIL[1:]}") == f"AWS_SECRET_ACCESS_KEY={MARK}"
 
 
 @pytest.mark.parametrize("start", ["", "+", "   7\t", '    "'])
@@ -183,7 +194,7 @@ PIECES = [
         ".",
     ),
     *("token=", "token='", 'token="', '"token": "', "://", "://a:", "Bearer ", "-----BEGIN PRIVATE" + " KEY-----"),
-    *("`", "** ", "b", "]", "? ", " : "),
+    *("`", "** ", "b", "]", "? ", " : ", "--token "),
     *("abc", "n", "é", "7", VALUE, TAIL, MARK, "${A}", SHAPES[0], SHAPES[7], SHAPES[9]),
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
