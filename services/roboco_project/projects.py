@@ -103,7 +103,10 @@ class Projects:
             default, tips = await remote.branches()
         except Unreachable as error:
             if remote.folder:
-                guidance = f"{remote.url} is not the top of a git repository. Check the path, or run `git init`."
+                guidance = (
+                    f"{remote.url} is not the top of a git repository. "
+                    "Give the folder that holds .git, or run `git init` if the project is new."
+                )
                 raise Invalid("NOT_A_REPOSITORY", guidance, error.guidance.splitlines()[:1]) from None
             if WRONG_ADDRESS.search(error.guidance):
                 raise Invalid("NOT_A_REPOSITORY", f"{error.guidance}\nCheck the URL and your login.") from None
