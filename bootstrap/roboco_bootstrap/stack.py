@@ -37,7 +37,6 @@ Services = Mapping[str, Mapping[str, Any]]
 class Container:
     command: list[str]
     environment: dict[str, str]
-    health_check: list[str]
     needs: set[str]
     runs_once: bool
 
@@ -85,7 +84,6 @@ def without_docker(services: Services, home: Home, ports: Mapping[str, int]) -> 
         return Container(
             command=[words.get(word, word) for word in service["command"]],
             environment=environment_for(service["command"]) | given | {"ROBOCO_HOST": hosts[name]},
-            health_check=[words.get(word, word) for word in service.get("healthcheck", {}).get("test", [])[1:]],
             needs=service.get("depends_on", {}).keys() & services.keys(),
             runs_once=service["restart"] == "no",
         )

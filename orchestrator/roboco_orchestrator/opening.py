@@ -9,8 +9,8 @@ from roboco.task.v1.task_pb2 import Priority, Task
 from roboco_common.guidance import STEPS
 from roboco_common.lifecycle import AWAITING_DOCS, IN_REVIEW, status_label
 from roboco_common.protodata import enum_label
+from roboco_common.quoting import quoted
 from roboco_common.redaction import clip
-from roboco_orchestrator.wakes import quoted
 
 HEADING = "# RoboCo run for "
 LONGEST_SECTION = 6000

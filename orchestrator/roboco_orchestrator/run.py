@@ -27,6 +27,7 @@ from roboco_common.database import AnyRow
 from roboco_common.errors import Refused, SetupError, Unavailable
 from roboco_common.identity import Caller
 from roboco_common.protodata import moment
+from roboco_common.quoting import quoted
 from roboco_orchestrator import wakes
 from roboco_orchestrator.blueprints import compose
 from roboco_orchestrator.endings import Endings, Verdict
@@ -216,5 +217,5 @@ def _interruption(last: AnyRow) -> str:
         return ""
     return (
         f"{last.agent}'s last run on this task was cut off. Its files are still here, committed or not, "
-        f"so look at `git status` and `git log` before you redo anything. The cause:\n{wakes.quoted(last.detail)}"
+        f"so look at `git status` and `git log` before you redo anything. The cause:\n{quoted(last.detail)}"
     )

@@ -11,6 +11,7 @@ from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco_common.company import CEO, SYSTEM
 from roboco_common.database import AnyRow, Queries, Transaction
 from roboco_common.protodata import timestamp
+from roboco_common.quoting import quoted
 from roboco_common.redaction import clip
 from roboco_orchestrator.office import Office
 from roboco_orchestrator.records import FAILURES, alert, run_id, run_number, set_mark
@@ -30,10 +31,6 @@ _NEXT = (
     .limit(50)
     .with_for_update()
 )
-
-
-def quoted(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def worded(wake: AnyRow) -> str:

@@ -1,14 +1,12 @@
-import asyncio
 import json
 import socket
 from datetime import timedelta
 
 import pytest
-import uvicorn
 from fastapi import FastAPI, Request, Response
 
 from roboco.notification.v1 import notification_pb2 as pb
-from roboco_common.http import HostedServer
+from roboco_bootstrap.scripted.server import serve
 from roboco_notification.payloads import format_of
 from tests.support.company import eventually
 
@@ -33,14 +31,11 @@ class Hook:
 
 @pytest.fixture
 async def hook():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        hook, app = Hook(f"http://127.0.0.1:{listener.getsockname()[1]}"), FastAPI()
+    app = FastAPI()
+    async with serve(app) as port:
+        hook = Hook(f"http://127.0.0.1:{port}")
         app.post("/{path:path}")(hook.receive)
-        server = HostedServer(uvicorn.Config(app, ws="none", log_config=None))
-        serving = asyncio.create_task(server.serve([listener]))
         yield hook
-        server.should_exit = True
-        await serving
 
 
 async def subjects(company):

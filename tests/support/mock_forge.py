@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-import socket
 from base64 import b64encode
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -12,11 +11,10 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import count
 
-import uvicorn
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from roboco_common.http import HostedServer
+from roboco_bootstrap.scripted.server import serve
 from tests.support.team import git, repository
 
 # Small, so that every list has several pages.
@@ -62,19 +60,11 @@ class MockForge:
     async def serving(self):
         self.work = await repository(self.folder / "work")
         await git(self.folder, "clone", "-q", "--bare", self.work, self.bare)
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with serve(self._app) as port:
+            self.url = f"http://127.0.0.1:{port}"
             self.admins_token = self.token
             self.git_url, self.persons_git_url = f"{self.url}/acme/shop.git", str(self.bare)
-            config = uvicorn.Config(self._app, interface="asgi3", ws="none", lifespan="off", log_config=None)
-            server = HostedServer(config)
-            serving = asyncio.create_task(server.serve([listener]))
-            try:
-                yield self
-            finally:
-                server.should_exit = True
-                await serving
+            yield self
 
     async def _app(self, scope, receive, send):
         request = Request(scope, receive)

@@ -5,8 +5,8 @@ import inspect
 import json
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
@@ -14,6 +14,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from roboco_bootstrap.scripted.messages import Answer, Fault, Hang, ModelRequest, Reply
+from roboco_common.http import HostedServer
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +22,12 @@ Script = Callable[[ModelRequest], Answer | Awaitable[Answer]]
 DUMMY_KEY = "scripted-model-needs-no-key"
 
 
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
-
-
 @asynccontextmanager
 async def serve(app: ASGIApp, port: int = 0) -> AsyncIterator[int]:
     """Serves on loopback and yields the port. On the way out, open connections are cut."""
     with socket.create_server(("127.0.0.1", port)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = _Server(
+        server = HostedServer(
             uvicorn.Config(app, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False)
         )
         serving = asyncio.create_task(server.serve([listener]))

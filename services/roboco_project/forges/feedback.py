@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from roboco_common.quoting import quoted
 from roboco_common.redaction import captured, clip
 from roboco_project.forges.forge import CiCheck, Forge, Remark
 
@@ -52,21 +53,17 @@ def pause_for(remarks: Sequence[Remark], now: datetime, quiet_seconds: float) ->
     return max(0, quiet_seconds - abs((now - datetime.fromisoformat(remarks[-1].time)).total_seconds()))
 
 
-def quoted(text: str) -> str:
-    """Set off line by line, so that it cannot pass for RoboCo's own words."""
-    return "\n".join(f"> {line}" for line in text.strip().splitlines())
-
-
 def issue_of_remark(remark: Remark) -> str:
     place = f", at {' '.join(remark.place.split())}" if remark.place else ""
     heading = (
         f"{remark.author.name} {'asks for changes' if remark.objects else 'writes'} on the pull request{place}"
     )
-    text = quoted(clip(captured(remark.text), REMARK_CHARACTERS))
+    text = quoted(clip(captured(remark.text), REMARK_CHARACTERS).strip())
     return captured(heading) + (f":\n{text}" if text else ".")
 
 
 async def issue_of_check(forge: Forge, check: CiCheck) -> str:
     log = captured(COLOUR.sub("", await forge.log(check.job)))[-LOG_CHARACTERS:] if check.job else ""
     heading = captured(" ".join(f"The forge's CI check {check.name} fails. {check.url}".split()))
-    return "\n".join(filter(None, (clip(heading, 500), quoted(clip(captured(check.summary), 500)), quoted(log))))
+    summary = clip(captured(check.summary), 500)
+    return "\n".join(filter(None, (clip(heading, 500), quoted(summary.strip()), quoted(log.strip()))))

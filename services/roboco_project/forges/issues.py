@@ -15,6 +15,7 @@ from roboco_common.database import Queries
 from roboco_common.errors import Invalid, NotFound, Refused
 from roboco_common.identity import Caller
 from roboco_common.protodata import enum_number
+from roboco_common.quoting import quoted
 from roboco_common.redaction import captured, clip
 from roboco_common.rpc.client import Clients
 from roboco_common.service import Service
@@ -22,7 +23,6 @@ from roboco_project.catalog import Catalog
 from roboco_project.forges.addresses import Address
 from roboco_project.forges.api import Rejected
 from roboco_project.forges.connections import Connections
-from roboco_project.forges.feedback import quoted
 from roboco_project.forges.forge import Forge, Issue
 from roboco_project.tables import imported_issues, projects
 
@@ -129,7 +129,7 @@ def task_for(issue: Issue) -> CreateTaskRequest:
     is_bug = any("bug" in re.findall(r"[a-z]+", label.lower()) for label in issue.labels)
     return CreateTaskRequest(
         title=title,
-        description=f"{preface}\n\n{clip(quoted(text), LONGEST_TEXT)}" if text.strip() else "",
+        description=f"{preface}\n\n{clip(quoted(text.strip()), LONGEST_TEXT)}" if text.strip() else "",
         acceptance_criteria=boxes if 0 < len(boxes) <= 30 else [f"The issue is resolved: {title}"],
         branch_reason=BRANCH_REASON_BUG if is_bug else BRANCH_REASON_UNSPECIFIED,
         source_url=issue.url,
