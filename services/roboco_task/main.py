@@ -9,6 +9,7 @@ from roboco_task.consumers import Consumers
 from roboco_task.editing import Editing
 from roboco_task.filing import Filing
 from roboco_task.holding import Holding
+from roboco_task.lookahead import Lookahead
 from roboco_task.reading import Reading
 from roboco_task.reviewing import Reviewing
 from roboco_task.scanning import Scanning
@@ -28,6 +29,8 @@ async def start(process: Process) -> None:
         *(part(store, workspaces) for part in (Claiming, Building, Reviewing, Holding)),
     )
     Consumers(store, service.consumer)
+    if process.settings.spawn_agents:
+        Lookahead(service, store, workspaces)
     service.subscribe("task", "project")
     sweeping = Sweeping(store, workspaces)
     store.on_due = service.every("sweep", 60, sweeping.sweep).wake

@@ -45,6 +45,11 @@ def review_cell(task: pb.Task, company: Company) -> str:
     return task.team
 
 
+def reviewer_of(task: pb.Task, role: Role, company: Company) -> str:
+    agents = [slug for slug in company.having(role, review_cell(task, company)) if slug != task.assigned_to]
+    return agents[task_number(task.id) % len(agents)] if agents else ""
+
+
 def unmet(task: pb.Task) -> list[str]:
     return [dependency.task_id for dependency in task.dependencies if not dependency.met]
 
@@ -123,10 +128,6 @@ def _move(task: pb.Task, company: Company) -> pb.Turn:
     author = task.assigned_to
     needs_children = task.is_parent and not task.child_counts.ListFields()
 
-    def of_cell(role: Role) -> str:
-        agents = [slug for slug in company.having(role, review_cell(task, company)) if slug != author]
-        return agents[task_number(task.id) % len(agents)] if agents else ""
-
     match task.status:
         case lc.BACKLOG:
             actor, action = pm_of(task, company), "activate"
@@ -141,11 +142,11 @@ def _move(task: pb.Task, company: Company) -> pb.Turn:
         case lc.NEEDS_REVISION:
             actor, action = author, "start"
         case lc.AWAITING_QA:
-            actor, action = of_cell(Role.QA), "qa_pass"
+            actor, action = reviewer_of(task, Role.QA, company), "qa_pass"
         case lc.AWAITING_PR:
-            actor, action = of_cell(Role.QA), "pr_pass"
+            actor, action = reviewer_of(task, Role.QA, company), "pr_pass"
         case lc.AWAITING_DOCS:
-            actor, action = of_cell(Role.DOCUMENTER), "submit_docs"
+            actor, action = reviewer_of(task, Role.DOCUMENTER, company), "submit_docs"
         case lc.AWAITING_PM:
             actor, action = pm_of(task, company), "complete"
         case lc.AWAITING_CEO:

@@ -1,9 +1,10 @@
 import asyncio
+from pathlib import Path
 
 from roboco.events.v1.event_pb2 import CallRefused
 from roboco.task.v1 import task_pb2 as pb
 from roboco_common.errors import Refused
-from tests.support.company import refused
+from tests.support.company import eventually, refused
 from tests.support.team import PAPERWORK, commit, git
 
 
@@ -298,3 +299,12 @@ async def test_lists_are_filtered_and_paged(team):
     assert not second.next_page_token
     counts = (await team.ceo.CountTasks(team="Backend")).counts
     assert (counts["pending"], counts["cancelled"], counts["blocked"]) == (3, 1, 0)
+
+
+async def test_the_documenters_checkout_is_made_while_qa_reviews(start_team):
+    team = await start_team(spawn_agents=True)
+
+    task = await team.get(await team.task_in("awaiting_qa", files={"greet.py": "hello\n"}))
+
+    await eventually((Path(task.workspace).with_name("be-doc") / "greet.py").exists)
+    await team.walk(task.id, "completed")
