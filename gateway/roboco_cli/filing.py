@@ -1,5 +1,6 @@
 """Filing tasks and initiatives, and editing what they ask for."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,8 +11,9 @@ from roboco.task.v1 import task_service_pb2 as pb
 from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
 from roboco_cli.connection import call
 from roboco_cli.options import Json, TaskId, choice, number_of, split, text_or_stdin, when
-from roboco_cli.output import report
-from roboco_cli.tasks import standing
+from roboco_cli.output import bullets, report, section, show
+from roboco_cli.tasks import holds_on, standing
+from roboco_common.errors import Refused
 from roboco_common.protodata import timestamp
 
 Criteria = Annotated[
@@ -33,6 +35,14 @@ MAJOR = "Landing needs you even under auto-merge."
 
 def _deadline(typed: str) -> Timestamp | None:
     return timestamp(when(typed, future=True)) if typed else None
+
+
+async def _report_filed(task: task_pb2.Task, as_json: bool, remark: str | None = None) -> None:
+    report(task, as_json, remark, standing(task))
+    # The task is filed, and a failure now would have the user file it again.
+    with suppress(Refused):
+        if not as_json and (held := await holds_on(task.turn.actor)):
+            show(section("Not started, because", bullets(held)))
 
 
 async def create(
@@ -81,7 +91,7 @@ async def create(
     )
     filed = await call(TaskServiceStub).CreateTask(request)
     same = f"{filed.task.id} has this title, so nothing was filed. `roboco task edit` changes it."
-    report(filed.task, as_json, same if filed.already_filed else None, standing(filed.task))
+    await _report_filed(filed.task, as_json, same if filed.already_filed else None)
 
 
 async def initiative(
@@ -101,7 +111,7 @@ async def initiative(
         priority=number_of(task_pb2.Priority, priority),
     )
     task = (await call(TaskServiceStub).CreateInitiative(request)).task
-    report(task, as_json, standing(task))
+    await _report_filed(task, as_json)
 
 
 async def edit(

@@ -199,7 +199,7 @@ async def why(task_id: TaskId, as_json: Json = False) -> None:
     """Say who acts next on a task, and what holds it up."""
     task = (await call(TaskServiceStub).GetTask(pb.GetTaskRequest(task_id=task_id))).task
     turn = task.turn
-    held = await _holds_on(turn.actor) if turn.actor not in ("", "ceo") else []
+    held = await holds_on(turn.actor)
     data = as_data(task)
     head = task.work.head_sha and f" --sha {task.work.head_sha[:12]}"
     command = CEO_COMMANDS.get(turn.action, "").format(id=task.id, head=head) if turn.actor == "ceo" else ""
@@ -216,8 +216,10 @@ async def why(task_id: TaskId, as_json: Json = False) -> None:
     )
 
 
-async def _holds_on(actor: str) -> list[str]:
+async def holds_on(actor: str) -> list[str]:
     """What keeps the orchestrator from starting an agent, or any developer of a cell."""
+    if actor in ("", "ceo"):
+        return []
     from roboco.orchestrator.v1.orchestrator_pb2 import GetStatusRequest
     from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
 

@@ -170,3 +170,11 @@ async def test_bad_input_names_its_fix_and_changes_nothing(team, roboco, tmp_pat
         assert fix in await roboco.refusal(*arguments)
 
     assert not (await team.ceo.ListTasks()).tasks
+
+
+async def test_a_new_task_says_what_keeps_it_from_starting(team, roboco):
+    await team.ceo.Pause()
+
+    filed = await roboco.run("task", "create", "Greet", "--project", "sample", "--criterion", "It greets")
+
+    assert re.search(r"TASK-1 is pending.*Not started, because.*roboco resume", filed, re.S)
