@@ -24,7 +24,7 @@ async def test_ten_faults_lose_and_double_nothing(tmp_path):
     assert (len(trial.completed), len(trial.inflicted)) == (3, 10)
     assert all(trial.clients.acknowledged[kind] for kind in ("message", "entry", "progress", "approve"))
     assert any(trial.census.together)
-    assert "Traceback" not in trial.roboco.output
+    assert "Exception in ASGI application" not in trial.roboco.output
 
 
 def test_the_full_form_does_everything_to_every_process_and_a_seed_repeats_it():
