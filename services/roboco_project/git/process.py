@@ -46,7 +46,7 @@ async def run(
 
     A command that may take long and reads no `stdin` names the signal, `farewell`, that ends it if this process dies.
     """
-    transport, child = await asyncio.get_running_loop().subprocess_exec(
+    spawn = asyncio.get_running_loop().subprocess_exec(
         lambda: _Child(max_output, keep),
         *(tethered(argv, farewell) if farewell else argv),
         cwd=cwd,
@@ -55,7 +55,10 @@ async def run(
         stderr=subprocess.STDOUT if keep else subprocess.PIPE,
         start_new_session=True,
     )
+    # Cancelled half-way, asyncio would kill the first process alone, and wait for pipes that its child holds.
+    spawning = asyncio.ensure_future(spawn)
     try:
+        transport, child = await asyncio.shield(spawning)
         if stdin is not None:
             pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
             pipe.write(stdin)
@@ -64,6 +67,7 @@ async def run(
             [child.exited, child.overflowed], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
         )
     finally:
+        transport, child = await asyncio.shield(spawning)
         try:
             for ending, ended in ((signal.SIGTERM, child.exited), (signal.SIGKILL, child.closed)):
                 with suppress(ProcessLookupError, PermissionError):
