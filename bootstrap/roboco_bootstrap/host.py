@@ -19,6 +19,8 @@ from roboco_common.settings import Settings, load_settings
 from roboco_common.telemetry import telemetry
 
 COMPONENTS = (*SERVICES, "mcp", "gateway")
+# These need the stock event loop: uvloop starts a program by forking, which gRPC does not survive well.
+START_PROGRAMS = {"project", "orchestrator"}
 
 
 @asynccontextmanager
@@ -42,6 +44,8 @@ async def run(names: Sequence[str]) -> None:
         async with hosting(names, home, settings, Clock()):
             # What start-up made lives for good, so the collector need not walk it again.
             gc.freeze()
+            # A call frees nearly all that it makes, so frequent collections would find little.
+            gc.set_threshold(10_000)
             report_ready()
             await stopping.wait()
 
@@ -51,7 +55,12 @@ def main() -> None:
     if not names or not set(names) <= set(COMPONENTS):
         sys.exit(f"Name one or more of: {', '.join(COMPONENTS)}")
     with reporting_errors():
-        asyncio.run(run(names))
+        if START_PROGRAMS.isdisjoint(names):
+            import uvloop
+
+            uvloop.run(run(names))
+        else:
+            asyncio.run(run(names))
 
 
 if __name__ == "__main__":

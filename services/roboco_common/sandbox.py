@@ -10,6 +10,7 @@ from pathlib import Path
 
 from roboco_common.errors import SetupError
 from roboco_common.home import Home
+from roboco_common.spawning import spawn
 from roboco_common.toolchains import SYSTEM, Toolchains, find_toolchains, inside
 
 ISOLATION = (
@@ -83,7 +84,7 @@ class Sandbox:
         if self._bwrap is None:
             return
         try:
-            probe = await asyncio.create_subprocess_exec(
+            probe = await spawn(
                 *self.wrap(["/bin/sh", "-c", ":"], cwd=Path("/")),
                 env=self.environment(Path("/tmp")),
                 stdin=asyncio.subprocess.DEVNULL,

@@ -1,6 +1,7 @@
 """Filing tasks and initiatives, and taking them out of the backlog."""
 
 from collections.abc import Iterable
+from functools import partial
 from uuid import uuid4
 
 from roboco.project.v1.project_pb2 import Project
@@ -11,6 +12,7 @@ from roboco_common.company import BOARD, CEO, PM_ROLES, Agent, Role
 from roboco_common.database import Transaction
 from roboco_common.errors import Denied, Invalid, Refused
 from roboco_common.identity import Caller
+from roboco_common.lookups import SharedLookup
 from roboco_common.protodata import timestamp
 from roboco_common.redaction import clip
 from roboco_task import dependencies, gates, placement, turns
@@ -35,6 +37,7 @@ class Filing:
         self._store = store
         self._company = store.company
         self._clients = store.process.clients
+        self._find_project = SharedLookup(partial(placement.find_project, self._clients))
 
     async def create_task(self, request: rpc.CreateTaskRequest, caller: Caller) -> rpc.CreateTaskResponse:
         task = pb.Task(
@@ -55,11 +58,7 @@ class Filing:
         team = self._company.cell(request.team) if request.team else "" if assignee else caller.cell or ""
         slug = request.project or ((await self._store.get(task.parent_id)).project if task.parent_id else "")
         spans_projects = not slug and assignee is not None and assignee.role == Role.MAIN_PM
-        project = (
-            await self._project_or_epic(slug)
-            if spans_projects
-            else await placement.find_project(self._clients, slug)
-        )
+        project = await self._project_or_epic(slug) if spans_projects else await self._find_project(slug)
         placement.place(task, project, team, assignee, self._company)
         placement.refuse_other_cell(task, caller)
 
@@ -87,7 +86,7 @@ class Filing:
     async def create_initiative(
         self, request: rpc.CreateInitiativeRequest, caller: Caller
     ) -> rpc.CreateInitiativeResponse:
-        projects = {(p := await placement.find_project(self._clients, slug)).slug: p for slug in request.projects}
+        projects = {(p := await self._find_project(slug)).slug: p for slug in request.projects}
         projects = projects or {
             project.slug: project for project in await placement.active_projects(self._clients)
         }
@@ -120,7 +119,7 @@ class Filing:
         assignee = None if team else self._assignee_on_activation(before)
         slug = before.project if before.parent_id else request.project or before.project
         stays_epic = not slug and assignee is not None and assignee.role == Role.MAIN_PM
-        project = None if stays_epic else await placement.find_project(self._clients, slug)
+        project = None if stays_epic else await self._find_project(slug)
 
         async with self._store.changing(request.task_id, caller, "activate") as (tx, change):
             task = change.task
@@ -149,7 +148,7 @@ class Filing:
 
     async def _project_or_epic(self, slug: str) -> Project | None:
         projects = await placement.active_projects(self._clients)
-        return None if len(projects) > 1 else await placement.find_project(self._clients, slug)
+        return None if len(projects) > 1 else await self._find_project(slug)
 
     def _require_children(self, change: Change) -> None:
         parent, settings = change.task, change.settings

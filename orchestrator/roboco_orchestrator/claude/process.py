@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from roboco_common.spawning import spawn
 from roboco_orchestrator.claude.command import Credential
 
 Json = dict[str, Any]
@@ -50,7 +51,7 @@ class Process:
         # Unlike a pipe, a socket cannot be opened again through /proc, so the agent's shell cannot speak on it.
         ours, theirs = socket.socketpair()
         with ours, theirs, os.fdopen(credential.pipe()) as secret:
-            child = await asyncio.create_subprocess_exec(
+            child = await spawn(
                 *argv,
                 cwd=cwd,
                 env={**environment, credential.pipe_variable: str(secret.fileno())},
@@ -58,7 +59,6 @@ class Process:
                 stdout=theirs.fileno(),
                 stderr=asyncio.subprocess.PIPE,
                 pass_fds=[secret.fileno()],
-                start_new_session=True,
             )
             reader, writer = await asyncio.open_connection(sock=ours.dup(), limit=LONGEST_LINE)
         process = cls(child, writer)
