@@ -52,7 +52,7 @@ async def test_five_looping_agents_stop_within_one_call_of_the_day_s_budget_and_
     assert {ending for _, ending in await firm.story()} == {"over_budget"}
     assert len(await firm.runs()) == 5
     assert 10 <= len(firm.model.requests) <= 10 + 5
-    assert costs.total_usd == costs.today.spent_usd == pytest.approx(len(firm.model.requests) / 10)
+    assert [costs.total_usd, costs.today.spent_usd] == pytest.approx([len(firm.model.requests) / 10] * 2)
     assert len(await firm.alerts("budget_warning")) == 1
     for task in tasks:
         assert Path((await firm.get(task)).workspace, "notes.txt").exists()
