@@ -14,7 +14,12 @@ from roboco_common.rpc.status import from_status
 from roboco_common.tracing import traceparent
 
 DEADLINE_SECONDS = 50.0
+# Our calls are small and near, so gRPC's bandwidth probes and its statistics would only cost time.
+LEAN = [("grpc.http2.bdp_probe", 0), ("grpc.enable_channelz", 0)]
 OPTIONS = [
+    *LEAN,
+    # `Clients` retries by itself.
+    ("grpc.enable_retries", 0),
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),

@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from roboco_common.errors import NotFound, Refused, SetupError
 from roboco_common.identity import Authenticator
 from roboco_common.protodata import snake_case
+from roboco_common.rpc.client import LEAN
 from roboco_common.rpc.interceptor import Context, Interceptor, abort, headers_of
 
 HealthCheck = Callable[[], Awaitable[bool]]
@@ -53,7 +54,7 @@ class Server:
         self._tls = tls
         self._authenticate = authenticate
         # With port reuse, a second company on this port would get half of the calls.
-        self._server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+        self._server = grpc.aio.server(options=[*LEAN, ("grpc.so_reuseport", 0)])
         self._services: list[str] = []
         self.health = Health()
 
