@@ -52,14 +52,17 @@ fixture: $(READY)  ## Before a release: keep this version's data and contracts, 
 	$(BIN)/buf build --exclude-source-info -o proto/released.binpb
 	$(BIN)/python -m tests.support.backups
 
-lock: $(READY)  ## Pin the dependencies of pyproject.toml
-	$(BIN)/uv pip compile -q --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+lock: $(BIN)/uv  ## Pin the latest releases that pyproject.toml allows
+	$(BIN)/uv pip compile -q --upgrade --universal --python-version 3.15 --extra dev --no-header --no-annotate \
 		pyproject.toml -o requirements.txt
 
 setup: $(READY)
 
-$(READY): pyproject.toml requirements.txt
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("RoboCo needs Python 3.15. Name one: make PYTHON=python3.15")'
+	@$(PYTHON) -m venv --clear .venv && $(BIN)/python -m pip install -q uv
+
+$(READY): pyproject.toml requirements.txt | $(BIN)/uv
 	@echo "Installing RoboCo into .venv"
-	@test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install -q uv; }
 	@$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r requirements.txt -e .
 	@touch $@

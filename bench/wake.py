@@ -121,7 +121,7 @@ async def main():
                     times[event].append(seconds)
             agents, memory = await memory_per_agent(roboco, model)
     bare = statistics.median(times["bare Claude Code"])
-    times["every event"] = [value for event in [*HAND_OFFS, "mention"] for value in times[event]]
+    times["every event"] = [*times[event] for event in [*HAND_OFFS, "mention"]]
     print(f"To the first model request, median of {ROUNDS} rounds, at load {psutil.getloadavg()[0]:.1f}:")
     for event, values in times.items():
         print(f"  {event:18} {statistics.median(values) * 1000:5.0f} ms  {statistics.median(values) / bare:.2f}x")

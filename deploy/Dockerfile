@@ -1,10 +1,10 @@
 # One image for every container of the stack but Jaeger. Agents build and test your projects in it too,
 # so add your own toolchains to the first step.
-FROM python:3.13-slim-trixie
+FROM python:3.15-slim-trixie
 
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        bubblewrap build-essential ca-certificates curl default-jre-headless git maven nodejs npm openssh-client \
+        bubblewrap build-essential ca-certificates curl git nodejs npm openssh-client \
     && rm -rf /var/lib/apt/lists/*
 
 # The host's user, so that the host's `roboco` command can read the home.

@@ -70,7 +70,7 @@ async def _settle(home: Home, admin: Connection) -> list[str]:
                     service.consumer_lag or not service.healthy for service in await health_of(clients, SERVICES)
                 ):
                     await asyncio.sleep(0.25)
-        except (TimeoutError, Refused):
+        except TimeoutError, Refused:
             gaps.append("Some events may not have been handled yet. Run `roboco doctor`, then back up again.")
     return gaps
 

@@ -18,7 +18,7 @@ from roboco_common.tether import tethered
 # -P keeps the modules of the user's working folder from standing in for ours.
 PYTHON = (sys.executable, "-P", "-m")
 
-Command = Sequence[str | Path]
+type Command = Sequence[str | Path]
 Process = asyncio.subprocess.Process
 
 

@@ -18,6 +18,8 @@ from roboco_bootstrap.supervisor import report_ready, reporting_errors, supervis
 from roboco_common.errors import SetupError
 from roboco_common.home import SERVICES, Home, write_private
 from roboco_common.settings import Settings, load_settings
+lazy from roboco_common.health import listens, serves
+lazy from roboco_common.rpc.client import Clients
 
 
 async def install(home: Home, settings: Settings) -> None:
@@ -58,9 +60,6 @@ async def check(home: Home, settings: Settings, name: str) -> None:
     if name == "postgres":
         async with connected(running_url(home, settings)):
             return
-    from roboco_common.health import listens, serves
-    from roboco_common.rpc.client import Clients
-
     if name in SERVICES:
         clients = Clients({name: address}, str, tls=home.read_endpoints().tls_authority)
         well = await serves(clients, name)

@@ -10,6 +10,7 @@ from roboco_bootstrap.postgres import Postgres
 from roboco_common.errors import SetupError
 from roboco_common.home import Home, write_private
 from roboco_common.settings import Settings
+lazy from roboco_bootstrap.certificates import ensure_certificates
 
 # The name under which the home keeps the admin URL of RoboCo's own Postgres, as the host reaches it.
 ADMIN = "admin"
@@ -36,8 +37,6 @@ def tls_files(home: Home, settings: Settings) -> tuple[Path, Path] | None:
     """The servers' key and certificate, and their authority. They are made if the home has none."""
     if not settings.tls:
         return None
-    from roboco_bootstrap.certificates import ensure_certificates
-
     ensure_certificates(home)
     return home.tls_server_file, home.tls_authority_file
 

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib import import_module
 
+lazy import uvloop
+
 from roboco_bootstrap.company import load_company
 from roboco_bootstrap.programs import program
 from roboco_bootstrap.supervisor import report_ready, reporting_errors
@@ -56,8 +58,6 @@ def main() -> None:
         sys.exit(f"Name one or more of: {', '.join(COMPONENTS)}")
     with reporting_errors():
         if START_PROGRAMS.isdisjoint(names):
-            import uvloop
-
             uvloop.run(run(names))
         else:
             asyncio.run(run(names))

@@ -14,8 +14,8 @@ from roboco_bootstrap.programs import cached, program
 from roboco_common.errors import SetupError
 from roboco_common.home import write_private
 
-VERSION = "4.1.1"
-OLDEST_JAVA = 17
+VERSION = "4.4.0"
+OLDEST_JAVA = 25
 CLUSTER_ID = "cm9ib2NvLWxvY2FsLWthZg"
 USER, MECHANISM = "roboco", "SCRAM-SHA-256"
 UTF8 = {"LC_ALL": "C.UTF-8"}
@@ -29,7 +29,7 @@ POM = f"""<project>
   </dependencies>
 </project>
 """
-COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 SINGLE_NODE = {
     "process.roles": "broker,controller",
     "node.id": "1",
@@ -161,7 +161,7 @@ async def install_kafka() -> Command:
 
 
 async def _java() -> Path:
-    """The machine's Java if it is new enough for Kafka, else conda-forge's."""
+    """The machine's Java if it is new enough, else conda-forge's."""
     java = (await program("java")).resolve()
     release = java.parent.parent / "release"
     version = re.search(r'JAVA_VERSION="(\d+)', release.read_text()) if release.exists() else None

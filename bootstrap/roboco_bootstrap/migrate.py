@@ -7,6 +7,8 @@ from roboco_bootstrap import restore
 from roboco_bootstrap.schemas import PACKAGES, Connection, connected, refuse_newer, revisions_in, revisions_of
 from roboco_common.errors import SetupError
 from roboco_common.home import Home, write_private
+lazy from roboco_bootstrap.backup import before_migration
+lazy from roboco_bootstrap.revise import upgrade
 
 
 def write_credentials(admin_url: str, home: Home) -> None:
@@ -46,12 +48,8 @@ async def migrate(admin_url: str, home: Home, *, may_change: bool = True) -> Non
             )
         way_back = ""
         if found.keys() & behind:
-            from roboco_bootstrap.backup import before_migration
-
             way_back = f"\nThe data from before this start is in {await before_migration(home, admin_url, found)}."
         for schema in behind:
-            from roboco_bootstrap.revise import upgrade
-
             try:
                 await upgrade(schema, home.database_url(schema))
             except SetupError as error:

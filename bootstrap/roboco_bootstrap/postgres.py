@@ -53,7 +53,7 @@ class Postgres:
     @classmethod
     def at(
         cls, folder: Path, port: int, bind: str = "127.0.0.1", tls: tuple[Path, Path] | None = None
-    ) -> "Postgres":
+    ) -> Postgres:
         return cls(folder.absolute(), port, password_of(folder), bind, tls)
 
     @property

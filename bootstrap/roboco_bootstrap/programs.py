@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import rattler
+
 from roboco_bootstrap.children import PYTHON, locked, run
 from roboco_common.home import cache_folder
 
@@ -20,14 +22,14 @@ class Package:
 
 
 POSTGRES = Package("postgresql-18", ("postgresql 18.*",))
-JAVA = Package("java-21", ("openjdk 21.*", "maven 3.*"), prefer_system=True)
+JAVA = Package("java-25", ("openjdk 25.*", "maven 3.*"), prefer_system=True)
 PACKAGES = {
     **dict.fromkeys(("postgres", "initdb", "pg_dump", "pg_restore", "pg_isready", "psql"), POSTGRES),
     "java": JAVA,
     "mvn": JAVA,
     # Some distributions let only their own bubblewrap make user namespaces.
     "bwrap": Package("bubblewrap", ("bubblewrap",), prefer_system=True),
-    "node": Package("nodejs-24", ("nodejs >=24.11,<25",)),
+    "node": Package("nodejs-26", ("nodejs 26.*",)),
     "gitea": Package("gitea", ("gitea",)),
     "grpcurl": Package("grpcurl", ("grpcurl",)),
     "jaeger-all-in-one": Package("jaeger", ("jaeger",)),
@@ -70,8 +72,6 @@ async def cached(name: str, fill: Callable[[Path, int], Awaitable[None]]) -> Pat
 
 
 async def _install(prefix: str, specs: list[str]) -> None:
-    import rattler
-
     try:
         records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, prefix, show_progress=False)

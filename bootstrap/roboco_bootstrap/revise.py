@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
 
 import asyncpg
 from alembic import command
@@ -22,10 +21,8 @@ from roboco_bootstrap.schemas import PACKAGES, migrations_of, revisions_of
 from roboco_common.errors import SetupError
 from roboco_common.home import Home
 
-T = TypeVar("T")
 
-
-async def with_alembic(schema: str, url: str, action: Callable[[Config], T], *, declared: bool = False) -> T:
+async def with_alembic[T](schema: str, url: str, action: Callable[[Config], T], *, declared: bool = False) -> T:
     """Runs an Alembic command as the schema's own role, in one transaction. `declared` loads its `tables.py`."""
 
     def run(connection: Connection) -> T:

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeAlias
 
 import asyncpg
 
@@ -13,7 +12,7 @@ from roboco_common.home import SERVICES
 
 PACKAGES = {service: f"roboco_{service}" for service in SERVICES} | {"bus": "roboco_common.bus"}
 
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+type Connection = asyncpg.Connection[asyncpg.Record]
 
 
 def migrations_of(schema: str) -> Path:

@@ -30,7 +30,7 @@ DOCKER_ONLY = "roboco.docker-only"
 TRACING = ("OTEL_", "ROBOCO_TRACE_URL")
 HTTP_SETTINGS = {"gateway": "http_port", "mcp": "mcp_port"}
 
-Services = Mapping[str, Mapping[str, Any]]
+type Services = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)

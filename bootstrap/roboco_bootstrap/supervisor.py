@@ -12,7 +12,7 @@ from typing import Any
 from roboco_bootstrap.children import Command, Process, child
 from roboco_common.errors import Refused, SetupError
 
-Start = Callable[[], AbstractAsyncContextManager[Process]]
+type Start = Callable[[], AbstractAsyncContextManager[Process]]
 
 # The exit code of a process that has said what is wrong with the set-up (EX_CONFIG).
 BAD_SETUP = 78

@@ -41,7 +41,7 @@ class Upstream:
                 json={"jsonrpc": "2.0", "id": 1, "method": method, "params": params},
                 headers=HEADERS | {"Authorization": f"Bearer {self._token()}"},
             )
-        except (httpx.TransportError, SetupError):
+        except httpx.TransportError, SetupError:
             raise Unavailable("SERVICE_UNAVAILABLE", DOWN) from None
         if response.status_code in (401, 503):
             raise Refused(response.json()["reason"], response.json()["guidance"])

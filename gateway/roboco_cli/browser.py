@@ -23,7 +23,7 @@ def _login_link(path: str) -> Any:
     try:
         dashboard.request("POST", "/api/login-links", json.dumps({"next": path}), headers)
         answer = json.load(dashboard.getresponse())
-    except (OSError, HTTPException, ValueError):
+    except OSError, HTTPException, ValueError:
         raise Unavailable(
             "SERVICE_UNAVAILABLE", f"No dashboard answers at {url}. `roboco up` must be running."
         ) from None

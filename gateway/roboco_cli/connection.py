@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from roboco_common.errors import SetupError
 from roboco_common.home import Home
@@ -15,8 +15,6 @@ from roboco_common.rpc.client import Clients
 PATIENCE_SECONDS = 3.0
 # One round of a wait that goes on until the work is done.
 WAIT_SECONDS = 30.0
-
-Stub = TypeVar("Stub")
 
 
 def token() -> str:
@@ -39,7 +37,7 @@ def clients() -> Clients:
     return Clients(endpoints.grpc, token, PATIENCE_SECONDS, endpoints.tls_authority)
 
 
-def call(stub: Callable[[Any], Stub]) -> Stub:
+def call[Stub](stub: Callable[[Any], Stub]) -> Stub:
     return clients()(stub)
 
 

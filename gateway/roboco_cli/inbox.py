@@ -67,7 +67,7 @@ def _draw(items: list[pb.Notification]) -> Part:
     previews = (
         shortened(item.content, PREVIEW_CHARACTERS, f"`roboco inbox show {item.id}` has all.") for item in items
     )
-    return page(*map(_draw_item, items, previews)) or "Nothing needs you."
+    return page(*map(_draw_item, items, previews, strict=True)) or "Nothing needs you."
 
 
 async def list_items(limit: Limit = None, as_json: Json = False, watch: Watch = False) -> None:

@@ -6,6 +6,7 @@ from functools import wraps
 from importlib import import_module
 from inspect import iscoroutinefunction
 from typing import Any
+lazy from importlib.metadata import version
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -13,9 +14,10 @@ from typer.main import get_command
 
 from roboco_cli.text import plain
 from roboco_common.errors import Refused, SetupError
+lazy from roboco_cli.connection import run_connected
 
 # "module:function", or the commands of a group. A group that has `list` runs that by default.
-Target = str | Mapping[str, str]
+type Target = str | Mapping[str, str]
 
 TASK = {
     "list": "tasks:list_tasks",
@@ -148,8 +150,6 @@ def load(name: str, target: Target, summary: str = "") -> Any:
 def blocking(command: Callable[..., Any]) -> Callable[..., None]:
     @wraps(command)
     def run(**options: Any) -> None:
-        from roboco_cli.connection import run_connected
-
         run_connected(command(**options))
 
     return run
@@ -199,8 +199,6 @@ class Root(TyperGroup):
 
 def print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"roboco {version('roboco')}")
         raise typer.Exit
 

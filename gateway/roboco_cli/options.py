@@ -68,6 +68,6 @@ def when(typed: str, *, future: bool) -> datetime:
         if future and len(text) <= len("2027-01-31"):
             parsed = datetime.combine(parsed, time(23, 59, 59))
         return parsed.astimezone()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         guidance = f"{typed[:60]!r} is no time. Write it like 3d, 12h, 2027-01-31 or '2027-01-31 17:00'."
         raise Invalid("INVALID_ARGUMENT", guidance) from None

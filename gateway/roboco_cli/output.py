@@ -6,7 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -14,6 +14,8 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
+lazy from rich.live import Live
+lazy from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from roboco_cli.connection import pages
 from roboco_cli.text import one_line, plain, relative
@@ -34,9 +36,8 @@ COLOURS = {
 }
 STYLES = {word: colour for colour, words in COLOURS.items() for word in words.split()}
 
-T = TypeVar("T")
-Cell = str | int | Text | Timestamp
-Part = RenderableType | None
+type Cell = str | int | Text | Timestamp
+type Part = RenderableType | None
 
 
 @cache
@@ -151,7 +152,7 @@ def report(value: Any, as_json: bool, *parts: Part) -> None:
         show(*parts)
 
 
-async def present(
+async def present[T](
     fetch: Callable[[], Awaitable[T]], draw: Callable[[T], Part], as_json: bool, watch: bool = False
 ) -> T:
     """Prints what `fetch` returns. Under `watch`, again at each change: in place, or as one line of JSON."""
@@ -160,8 +161,6 @@ async def present(
         report(value, as_json, None if as_json else draw(value))
         return value
     if console().is_terminal and not as_json:
-        from rich.live import Live
-
         with Live(page(draw(value)), console=console(), auto_refresh=False) as live:
             while True:
                 live.update(page(draw(await refetch(fetch))) or Text(), refresh=True)
@@ -172,7 +171,7 @@ async def present(
             value = await refetch(fetch)
 
 
-async def refetch(fetch: Callable[[], Awaitable[T]]) -> T:
+async def refetch[T](fetch: Callable[[], Awaitable[T]]) -> T:
     """The next look of a watch, which outlasts a service's restart."""
     warned = False
     while True:
@@ -212,8 +211,6 @@ def progress(doing: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as spinner:
         spinner.add_task(one_line(doing))

@@ -80,7 +80,7 @@ async def status(
         while True:
             try:
                 return await _read_status()
-            except (SetupError, Unavailable):
+            except SetupError, Unavailable:
                 if time.monotonic() >= give_up:
                     raise
             # A company that is starting may listen elsewhere than the last one did.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -30,9 +30,9 @@ from roboco_cli.output import (
 )
 from roboco_cli.text import one_line, relative
 from roboco_common.protodata import enum_label, moment
-
-if TYPE_CHECKING:
-    from roboco.project.v1.evidence_pb2 import ReceiptApproval, ReceiptCriterion
+lazy from roboco.orchestrator.v1.orchestrator_pb2 import GetStatusRequest
+lazy from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
+lazy from roboco.project.v1.evidence_pb2 import ReceiptApproval, ReceiptCriterion
 
 CEO_COMMANDS = {
     "approve": "`roboco task approve {id}{head}`, or `roboco task reject {id} --reason TEXT`",
@@ -114,12 +114,12 @@ async def list_tasks(
     await listing(call(TaskServiceStub).ListTasks, request, "tasks", draw, limit, as_json, watch)
 
 
-def draw_criteria(criteria: Iterable["task_pb2.Criterion | ReceiptCriterion"]) -> Part:
+def draw_criteria(criteria: Iterable[task_pb2.Criterion | ReceiptCriterion]) -> Part:
     lines = {f"{c.id}.": c.text + (f"\nEvidence: {c.evidence}" if c.evidence else "") for c in criteria}
     return section("Acceptance criteria", fields(lines))
 
 
-def draw_approvals(approvals: Iterable["task_pb2.Approval | ReceiptApproval"]) -> Part:
+def draw_approvals(approvals: Iterable[task_pb2.Approval | ReceiptApproval]) -> Part:
     return section(
         "Approvals", table(("by", "commit", "when"), ((a.approver, a.sha[:12], a.time) for a in approvals))
     )
@@ -220,9 +220,6 @@ async def holds_on(actor: str) -> list[str]:
     """What keeps the orchestrator from starting an agent, or any developer of a cell."""
     if actor in ("", "ceo"):
         return []
-    from roboco.orchestrator.v1.orchestrator_pb2 import GetStatusRequest
-    from roboco.orchestrator.v1.orchestrator_pb2_grpc import OrchestratorServiceStub
-
     status = await call(OrchestratorServiceStub).GetStatus(GetStatusRequest())
     agents = [a for a in status.agents if actor in (a.slug, f"{a.role}s:{a.team}")]
     if any(agent.HasField("run") for agent in agents if agent.slug == actor):

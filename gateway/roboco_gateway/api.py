@@ -38,7 +38,7 @@ async def call(visit: Visiting, name: str) -> Response:
     return JSONResponse(to_data(await visit.services.call(request), defaults=True))
 
 
-async def _as_json(responses: AsyncGenerator[Any, None]) -> AsyncGenerator[str, None]:
+async def _as_json(responses: AsyncGenerator[Any]) -> AsyncGenerator[str]:
     async with aclosing(responses):
         async for response in responses:
             yield json.dumps(to_data(response, defaults=True))

@@ -25,13 +25,13 @@ class Streams:
         for wait in self._waits:
             wait.reschedule(0)
 
-    async def respond(self, source: AsyncGenerator[str, None]) -> Response:
+    async def respond(self, source: AsyncGenerator[str]) -> Response:
         """A refusal at the start gets its HTTP status. A later one is the stream's last event, named `refused`."""
         events = self._events(await self._next(source), source)
         # nginx would otherwise hold the events back.
         return EventSourceResponse(events, headers={"X-Accel-Buffering": "no"})
 
-    async def _events(self, data: str | None, source: AsyncGenerator[str, None]) -> AsyncIterator[bytes]:
+    async def _events(self, data: str | None, source: AsyncGenerator[str]) -> AsyncIterator[bytes]:
         async with aclosing(source):
             try:
                 while data is not None:
@@ -40,7 +40,7 @@ class Streams:
             except Refused as refusal:
                 yield format_sse_event(event="refused", data_str=json.dumps(refusal_data(refusal)))
 
-    async def _next(self, source: AsyncGenerator[str, None]) -> str | None:
+    async def _next(self, source: AsyncGenerator[str]) -> str | None:
         self._waits.add(wait := asyncio.timeout(None))
         try:
             async with wait:

@@ -37,7 +37,7 @@ def session_token(request: Request) -> str:
     try:
         sealed = request.cookies.get(cookie_name(request), "")
         return Fernet(request.headers.get(KEY_HEADER, "")).decrypt(sealed).decode()
-    except (ValueError, InvalidToken):
+    except ValueError, InvalidToken:
         return ""
 
 

@@ -12,7 +12,7 @@ from roboco_common.protodata import is_map, labels_of
 from roboco_common.rpc.catalog import ALL_METHODS, ROOT
 from roboco_common.rpc.contract import roles_for, rule_of
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 OFFERED = {method.name: method for method in ALL_METHODS if Role.CEO in roles_for(method)}
 READS = ("Get", "List", "Search", "Count", "Scan", "Watch")

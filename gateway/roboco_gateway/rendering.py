@@ -88,7 +88,7 @@ def arguments(call: str) -> str:
             .encode(errors="replace")
             .decode()
         )
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         return call
 
 

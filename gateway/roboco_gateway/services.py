@@ -34,6 +34,6 @@ class Services:
     async def call(self, request: Message, timeout: float = DEADLINE_SECONDS) -> Any:
         return await call_of(self.clients, method_of(request))(request, timeout=timeout)
 
-    def stream(self, request: Message) -> AsyncGenerator[Any, None]:
-        responses: AsyncGenerator[Any, None] = call_of(self.clients, method_of(request))(request)
+    def stream(self, request: Message) -> AsyncGenerator[Any]:
+        responses: AsyncGenerator[Any] = call_of(self.clients, method_of(request))(request)
         return responses

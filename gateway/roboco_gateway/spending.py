@@ -19,7 +19,7 @@ class Spending:
 async def spending_of(visit: Visit, tasks: Sequence[Task]) -> dict[str, Spending]:
     """Empty if the orchestrator does not answer."""
     families = {task.id: await family_of(task, visit.ask_around) for task in tasks}
-    everyone = {name for family in families.values() for name in family}
+    everyone = {*family for family in families.values()}
     [reply] = await visit.ask_around(GetTaskBudgetsRequest(task_ids=everyone))
     return {
         name: Spending(reply.budgets[name], sum(reply.budgets[member].spent_usd for member in family))

@@ -13,7 +13,7 @@ from roboco.notification.v1.notification_pb2 import ListInboxRequest
 from roboco.orchestrator.v1.orchestrator_pb2 import GetStatusRequest
 from roboco_common.errors import Internal, Invalid, Refused, Unauthenticated, Unavailable
 from roboco_common.process import Process
-from roboco_common.protodata import M, from_data
+from roboco_common.protodata import from_data
 from roboco_gateway.live import Streams, refusal_data
 from roboco_gateway.rendering import render
 from roboco_gateway.services import Services, method_of
@@ -55,7 +55,7 @@ class Visit:
             raise Invalid("INVALID_ARGUMENT", "The body must be a JSON object.")
         return data
 
-    def from_query(self, kind: type[M], *, strict: bool = False, **fixed: Any) -> M:
+    def from_query[M: Message](self, kind: type[M], *, strict: bool = False, **fixed: Any) -> M:
         """A request with the query's values for its fields. Unless `strict`, other parameters are the page's own."""
         fields: Any = kind.DESCRIPTOR.fields_by_name
         data: dict[str, Any] = {name: value for name, value in self.query.items() if strict or name in fields}

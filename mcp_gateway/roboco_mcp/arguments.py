@@ -15,8 +15,8 @@ from roboco_common.errors import Invalid, did_you_mean
 from roboco_common.protodata import enum_number, labels_of, snake_case, timestamp
 from roboco_common.rpc.contract import rule_of
 
-Schema = dict[str, Any]
-Reader = Callable[[Any], Any]
+type Schema = dict[str, Any]
+type Reader = Callable[[Any], Any]
 
 # Above any limit of a service, so that reading a call takes little time whatever it holds.
 MOST_ITEMS, MOST_ARGUMENTS = 1000, 50
@@ -70,7 +70,7 @@ def _decoded(value: Any, opening: str) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(tuple(opening)):
         try:
             return json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             pass
     return value
 
@@ -102,7 +102,7 @@ def read_flag(value: Any) -> bool:
 def read_number(value: Any) -> float:
     try:
         number = float(read_text(value))
-    except (Invalid, ValueError):
+    except Invalid, ValueError:
         number = math.nan
     if not abs(number) < 2**31:
         raise problem("must be a number, of at most nine digits.")
@@ -119,7 +119,7 @@ def read_time(value: Any) -> Any:
     try:
         time = datetime.fromisoformat(read_text(value).strip().upper())
         return timestamp(time.replace(tzinfo=time.tzinfo or UTC))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise problem("must be a time such as 2027-03-01T17:00Z. With no zone, it is UTC.") from None
 
 

@@ -75,7 +75,7 @@ class Gateway:
         if tool.method.containing_service.name != "TaskService":
             try:
                 await self._send(GetTaskRequest(task_id=name))
-            except (Invalid, Unavailable):
+            except Invalid, Unavailable:
                 # The tool's own service lists a malformed name with the other problems, and works without this one.
                 return
 

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from roboco_common.errors import Denied, Exhausted, Internal, Refused, Unavailable
 
-Reply = dict[str, Any]
+type Reply = dict[str, Any]
 
 INSTRUCTIONS = "Every reply ends with next_step and guidance. With no task in hand, start with roboco_task_scan."
 MOST_BYTES = 16_000

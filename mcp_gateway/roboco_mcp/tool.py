@@ -37,7 +37,7 @@ class Call:
         return RUN_PATIENCE if self.caller.run_id else PERSON_PATIENCE
 
 
-Handler = Callable[[Call, Any], Awaitable[Reply]]
+type Handler = Callable[[Call, Any], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Arg:
 
 def method_of(request: Any) -> MethodDescriptor:
     services = request.DESCRIPTOR.file.services_by_name.values()
-    methods: list[MethodDescriptor] = [method for service in services for method in service.methods]
+    methods: list[MethodDescriptor] = [*service.methods for service in services]
     return next(method for method in methods if method.input_type is request.DESCRIPTOR)
 
 
@@ -98,7 +98,7 @@ class Tool:
             field = (field.message_type if field else self.request.DESCRIPTOR).fields_by_name[name]
         return field
 
-    def hidden_from(self, *roles: Role) -> "Tool":
+    def hidden_from(self, *roles: Role) -> Tool:
         """For roles that the RPC admits, but that have no use for this form of it."""
         self.roles -= set(roles)
         return self

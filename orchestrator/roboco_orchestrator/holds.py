@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import TypeAlias
 
 from sqlalchemy import delete, select
 from sqlalchemy.dialects.postgresql import insert
@@ -13,7 +12,7 @@ from roboco_common.database import AnyRow, Queries, Transaction
 from roboco_common.protodata import timestamp
 from roboco_orchestrator.tables import holds
 
-Kind: TypeAlias = pb.HoldKind.ValueType
+type Kind = pb.HoldKind.ValueType
 
 COMPANY = ""
 # No run can work while one of these lasts, and any model call that succeeds shows that it is over.

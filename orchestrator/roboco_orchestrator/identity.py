@@ -74,7 +74,7 @@ class Identity:
     def _saved_token_ids(self) -> list[str]:
         try:
             return [self._process.signer.read(self._process.home.ceo_token_file.read_text()).token_id]
-        except (FileNotFoundError, Unauthenticated):
+        except FileNotFoundError, Unauthenticated:
             return []
 
     async def issue_token(self, request: pb.IssueTokenRequest, caller: Caller) -> pb.IssueTokenResponse:

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
 
 from roboco.task.v1.task_pb2 import Task
 from roboco.task.v1.task_service_pb2 import GetTaskRequest
@@ -16,8 +15,6 @@ from roboco_common.service import Service
 LONGEST_WAIT = 300
 # How late a waiting call learns of a change that another replica made.
 REPLICA_DELAY = 1.0
-
-T = TypeVar("T")
 
 
 def checked_wait(seconds: float) -> float:
@@ -48,7 +45,7 @@ class Office:
         self._news.set()
         self._news = asyncio.Event()
 
-    async def until(self, look: Callable[[], Awaitable[T]], seconds: float) -> T:
+    async def until[T](self, look: Callable[[], Awaitable[T]], seconds: float) -> T:
         """Looks until it finds something or the time is up, and returns the last thing that it found."""
         deadline = self.clock.now() + timedelta(seconds=checked_wait(seconds))
         while True:

@@ -23,11 +23,11 @@ class Bid:
     task: Task | None = None
 
     @classmethod
-    def for_turn(cls, agent: str, task: Task) -> "Bid":
+    def for_turn(cls, agent: str, task: Task) -> Bid:
         return cls(agent, task.turn.action, task.priority - PRIORITY_P0, moment(task.turn.start_time), task)
 
     @classmethod
-    def for_wake(cls, agent: str, reason: str, since: datetime) -> "Bid":
+    def for_wake(cls, agent: str, reason: str, since: datetime) -> Bid:
         return cls(agent, reason, WAKE_PRIORITIES.get(reason, 1), since)
 
     def rank(self, now: datetime, aging: timedelta) -> tuple[int, bool, datetime]:

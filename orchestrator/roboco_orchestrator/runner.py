@@ -35,10 +35,10 @@ class Usage:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
-    def __add__(self, more: "Usage") -> "Usage":
+    def __add__(self, more: Usage) -> Usage:
         return Usage(**{name: value + getattr(more, name) for name, value in vars(self).items()})
 
-    def __sub__(self, earlier: "Usage") -> "Usage":
+    def __sub__(self, earlier: Usage) -> Usage:
         return Usage(**{name: value - getattr(earlier, name) for name, value in vars(self).items()})
 
 

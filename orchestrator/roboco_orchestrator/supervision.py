@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from typing import TypeVar
 
 from sqlalchemy import select
 
@@ -29,10 +28,8 @@ TAKES_A_TASK = ("roboco_task_claim", "roboco_task_resume")
 DOES_NO_WORK = ("roboco_task_scan", "roboco_agent_idle")
 DISK_IS_FULL = Verdict(pb.OUTCOME_STOPPED, "The disk is full.")
 
-T = TypeVar("T")
 
-
-async def patiently(step: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](step: Callable[[], Awaitable[T]]) -> T:
     """Outlasts a restart of Postgres or a service. The model makes no call meanwhile."""
     while True:
         try:

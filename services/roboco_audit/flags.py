@@ -29,7 +29,7 @@ STATUS_AFTER = {
 }
 
 # Opens an audit about a flag, with the CEO's instructions, or with None because the flag is critical.
-Investigate = Callable[[Transaction, model.Flag, str | None], Awaitable[model.Audit | None]]
+type Investigate = Callable[[Transaction, model.Flag, str | None], Awaitable[model.Audit | None]]
 
 _new = insert(flags).excluded
 _RECORD = (

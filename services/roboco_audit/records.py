@@ -23,7 +23,7 @@ def unless_absent() -> Iterator[None]:
     """A refusal means that there is no such task, project or checkout. Only an outage is worth asking again."""
     try:
         yield
-    except (Unavailable, Internal):
+    except Unavailable, Internal:
         raise
     except Refused:
         pass

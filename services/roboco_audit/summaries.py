@@ -69,6 +69,6 @@ def summary_of(event: Event) -> str:
     kind = kind_of(event)
     try:
         line = _LINES[kind](kinds()[kind].FromString(event.payload.value))
-    except (KeyError, DecodeError):
+    except KeyError, DecodeError:
         return snake_case(kind).replace("_", " ")
     return clip(" ".join(line[: LONGEST * 4].split()), LONGEST)

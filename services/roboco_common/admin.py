@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError
 from sqlalchemy import bindparam, delete, func, select, update
@@ -19,9 +18,7 @@ from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.redaction import captured, clip
 from roboco_common.schema import answers, outbox, parked_events
-
-if TYPE_CHECKING:
-    from roboco_common.service import Service
+lazy from roboco_common.service import Service
 
 PROBE_SECONDS = 4.0
 
@@ -34,7 +31,7 @@ class NotParked(NotFound):
 
 
 class Admin:
-    def __init__(self, services: Mapping[str, "Service"]) -> None:
+    def __init__(self, services: Mapping[str, Service]) -> None:
         self._services = services
 
     async def get_service_health(
@@ -62,7 +59,7 @@ class Admin:
                 if (record := await _take(tx, service.name, request.id)) is not None:
                     await service.consumer.replay(tx, record)
                     tx.answer(pb.ReplayParkedEventResponse())
-        except (Unavailable, NotParked):
+        except Unavailable, NotParked:
             raise
         except Exception as error:
             cause = clip(captured(repr(error)), 1000)
@@ -79,13 +76,13 @@ class Admin:
                 tx.answer(pb.DiscardParkedEventResponse())
         return pb.DiscardParkedEventResponse()
 
-    def _service(self, name: str) -> "Service":
+    def _service(self, name: str) -> Service:
         if service := self._services.get(name.lower()):
             return service
         raise NotFound("UNKNOWN_SERVICE", f"This server has no {name}. {did_you_mean(name, self._services)}")
 
 
-async def _health_of(service: "Service") -> pb.ServiceHealth:
+async def _health_of(service: Service) -> pb.ServiceHealth:
     health = pb.ServiceHealth(service=service.name)
     for loop in service.loops:
         health.loops.add(
@@ -103,7 +100,7 @@ async def _health_of(service: "Service") -> pb.ServiceHealth:
             asking = "The event bus"
             if service.topics:
                 health.consumer_lag = await service.bus.lag(topic_of(service.name), service.topics)
-    except (Unavailable, TimeoutError):
+    except Unavailable, TimeoutError:
         problems.insert(0, f"{asking} does not answer.")
     health.healthy, health.problem = not problems, " ".join(problems)
     return health

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from hashlib import sha256
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from google.protobuf.message import DecodeError, Message
@@ -26,9 +26,8 @@ log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 
-M = TypeVar("M", bound=Message)
-Handler = Callable[..., Awaitable[None]]
-BatchHandler = Callable[[Transaction, Sequence[Event]], Awaitable[None]]
+type Handler = Callable[..., Awaitable[None]]
+type BatchHandler = Callable[[Transaction, Sequence[Event]], Awaitable[None]]
 
 _FIRST_SIGHT = (
     insert(seen_events)
@@ -59,7 +58,7 @@ class Consumer:
         self._handlers: dict[str, tuple[type[Message], list[tuple[Handler, Callable[[Any], bool]]]]] = {}
         self._on_all: BatchHandler | None = None
 
-    def on(
+    def on[M: Message](
         self,
         kind: type[M],
         handler: Callable[[Transaction, Event, M], Awaitable[None]],
@@ -146,5 +145,5 @@ class Consumer:
 def _id_of(record: bytes) -> str:
     try:
         return str(UUID(Event.FromString(record).id))
-    except (DecodeError, ValueError):
+    except DecodeError, ValueError:
         return str(UUID(bytes=sha256(record).digest()[:16]))

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import asyncpg
@@ -41,8 +41,7 @@ PASSING_FAULTS = ("08", "40", "53", "57")
 CUT_OFF = (OSError, asyncpg.InternalClientError)
 TRACED_SQL = 600
 
-M = TypeVar("M", bound=Message)
-AnyRow = Row[*tuple[Any, ...]]
+type AnyRow = Row[*tuple[Any, ...]]
 
 _EMIT = insert(outbox).from_select(
     ["key", "event"],
@@ -159,7 +158,7 @@ class Transaction(Queries):
         self._keys.append(key or task_id or event.actor)
         self._events.append(encoded)
 
-    def answer(self, response: M) -> M:
+    def answer[M: Message](self, response: M) -> M:
         """Keeps the response under the call's request_id. A retry then changes nothing and gets the same response."""
         if current_call.get().request_id:
             self._answer = response.SerializeToString()
@@ -208,7 +207,7 @@ class Database(Queries):
         self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
         self.on_events: Callable[[], None] = lambda: None
 
-    async def connect(self) -> "asyncpg.Connection[asyncpg.Record]":
+    async def connect(self) -> asyncpg.Connection[asyncpg.Record]:
         """A connection outside the pool, for LISTEN and advisory locks, which a pool would lose."""
         return await asyncpg.connect(self.url, timeout=10, command_timeout=120)
 

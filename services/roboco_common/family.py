@@ -12,5 +12,5 @@ async def family_of(task: Task, get_all: Callable[..., Awaitable[Sequence[GetTas
     while generation:
         names += [member.id for member in generation]
         parents = (GetTaskRequest(task_id=each.id, with_children=True) for each in generation if each.is_parent)
-        generation = [child for reply in await get_all(*parents) for child in reply.children]
+        generation = [*reply.children for reply in await get_all(*parents)]
     return names

@@ -25,7 +25,7 @@ class Endpoints:
     # The file of the certificate that gRPC clients must trust, if the services speak TLS.
     tls_authority: str | None = None
 
-    def seen_from(self, addresses: Mapping[str, str]) -> "Endpoints":
+    def seen_from(self, addresses: Mapping[str, str]) -> Endpoints:
         """For a container, which finds its neighbours by name and not at the host's ports."""
         grpc = {name: addresses.get(name, address) for name, address in self.grpc.items()}
         mcp_url = f"http://{addresses['mcp']}/mcp" if "mcp" in addresses else self.mcp_url
@@ -39,7 +39,7 @@ class Home:
     path: Path
 
     @classmethod
-    def locate(cls) -> "Home":
+    def locate(cls) -> Home:
         chosen = os.environ.get("ROBOCO_HOME", "").strip()
         return cls(Path(chosen).expanduser().resolve() if chosen else user_data_path("roboco"))
 

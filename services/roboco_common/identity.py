@@ -41,7 +41,7 @@ class Signer:
     """Signs and reads tokens with the home's key. Expiry and revocation are the orchestrator's to tell."""
 
     def __init__(self, key: bytes, company: Company) -> None:
-        self._key = key
+        self._key = jwt.Key.from_secret(key, "HS256")
         self._company = company
         self.read = lru_cache(maxsize=4096)(self._read)
 
@@ -54,11 +54,11 @@ class Signer:
             "task": caller.task_id,
             "trace": caller.traceparent,
         }
-        return jwt.encode({name: value for name, value in claims.items() if value}, self._key, "HS256")
+        return jwt.encode({name: value for name, value in claims.items() if value}, self._key)
 
     def _read(self, token: str) -> Caller:
         try:
-            claims = jwt.decode(token, self._key, ["HS256"], options={"require": ["sub"], "verify_exp": False})
+            claims = jwt.decode(token, self._key, options={"require": ["sub"], "verify_exp": False})
         except jwt.InvalidTokenError:
             raise Unauthenticated(
                 "INVALID_TOKEN", f"This company did not issue that token. {HOW_TO_LOG_IN}"

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeAlias
 
 from roboco.task.v1 import task_pb2 as pb
 from roboco_common.company import Role
 from roboco_common.protodata import enum_label
 
-Status: TypeAlias = pb.TaskStatus.ValueType
+type Status = pb.TaskStatus.ValueType
 
 BACKLOG = pb.TASK_STATUS_BACKLOG
 PENDING = pb.TASK_STATUS_PENDING
@@ -84,7 +83,7 @@ class Move:
 
     @property
     def roles(self) -> frozenset[Role]:
-        roles = frozenset(role for party in self.by for role in ROLES_OF[party])
+        roles = frozenset({*ROLES_OF[party] for party in self.by})
         # Developers author leaves, and PMs author parents.
         if self.parents is None or Party.AUTHOR not in self.by:
             return roles

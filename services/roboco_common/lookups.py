@@ -2,12 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class SharedLookup(Generic[T]):
+class SharedLookup[T]:
     """Each caller gets the answer to a call that began after it asked."""
 
     def __init__(self, look_up: Callable[[str], Awaitable[T]]) -> None:

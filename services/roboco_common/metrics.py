@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-Sink = Callable[[float, dict[str, str]], object]
+type Sink = Callable[[float, dict[str, str]], object]
 
-ALL: list["Metric"] = []
+ALL: list[Metric] = []
 
 
 class Metric:

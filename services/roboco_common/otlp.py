@@ -11,6 +11,8 @@ from typing import Any
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+lazy from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
+lazy from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
 from roboco_common import metrics, spans, tracing
 
@@ -65,9 +67,6 @@ def exporting_spans(resource: Resource, protocol: str) -> Iterator[None]:
 
 @contextmanager
 def exporting_metrics(resource: Resource, protocol: str) -> Iterator[None]:
-    from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
-    from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
-
     reader = PeriodicExportingMetricReader(_exporters(protocol, "metric").OTLPMetricExporter())
     provider = MeterProvider([reader], resource, AlwaysOffExemplarFilter(), shutdown_on_exit=False)
     meter = provider.get_meter("roboco")

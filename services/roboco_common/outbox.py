@@ -53,7 +53,7 @@ async def relay(db: Database, bus: Bus, topic: str, loop: Loop) -> None:
             connection.terminate()
 
 
-async def hold_relays(connection: "asyncpg.Connection[asyncpg.Record]", schemas: Sequence[str]) -> None:
+async def hold_relays(connection: asyncpg.Connection[asyncpg.Record], schemas: Sequence[str]) -> None:
     """Takes the turn of these schemas' relays, so that nothing is published until the connection unlocks."""
     await connection.execute("SELECT pg_advisory_lock(hashtext(name), 0) FROM unnest($1::text[]) AS name", schemas)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from roboco_common.errors import Invalid
 
@@ -10,8 +10,6 @@ DEFAULT_SIZE, LARGEST_SIZE = 50, 200
 # gRPC refuses a message over 4 MiB.
 MOST_BYTES = 2_000_000
 BEYOND_ALL = 2**63 - 1
-
-T = TypeVar("T")
 
 
 class PagedRequest(Protocol):
@@ -50,7 +48,7 @@ class Page:
         """For lists that run from the oldest: the bound that positions must stay above."""
         return self.position or 0
 
-    def cut(
+    def cut[T](
         self, rows: Sequence[T], position: Callable[[T], int], weight: Callable[[T], int] = lambda _: 0
     ) -> tuple[Sequence[T], str]:
         """The rows of this page and the next page's token. `weight` gives a row's bytes, where rows can be large."""

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from roboco.orchestrator.v1.identity_pb2 import CheckTokensRequest
 from roboco.orchestrator.v1.identity_pb2_grpc import IdentityServiceStub
@@ -14,9 +14,7 @@ from roboco_common.identity import SYSTEM_CALLER, Authenticator, Signer
 from roboco_common.loops import Loops
 from roboco_common.rpc.client import Clients
 from roboco_common.settings import Settings
-
-if TYPE_CHECKING:
-    from roboco_common.service import Backend
+lazy from roboco_common.service import Backend
 
 
 class Process:
@@ -48,7 +46,7 @@ class Process:
         # The servers and the bus, once a service has asked for them. Gateways need neither.
         self.backend: Backend | None = None
 
-    async def __aenter__(self) -> "Process":
+    async def __aenter__(self) -> Process:
         return self
 
     async def __aexit__(self, *_: Any) -> None:

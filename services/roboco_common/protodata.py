@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from google.protobuf import any_pb2, descriptor_pool
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
@@ -13,8 +13,6 @@ from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from roboco_common.errors import Invalid, did_you_mean
-
-M = TypeVar("M", bound=Message)
 
 
 class ProtoEnum(Protocol):
@@ -100,7 +98,7 @@ def _value_data(field: Any, value: Any, defaults: bool) -> Any:
     return to_data(value, defaults=defaults) if isinstance(value, Message) else value
 
 
-def from_data(kind: type[M], data: Any) -> M:
+def from_data[M: Message](kind: type[M], data: Any) -> M:
     """The inverse of `to_data`. An unknown name or a value of the wrong type is refused."""
     try:
         return ParseDict(_proto_json(kind.DESCRIPTOR, data), kind())

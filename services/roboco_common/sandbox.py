@@ -62,7 +62,7 @@ class Sandbox:
             return [*tied, *map(str, argv)]
         named = dict.fromkeys(readable, "--ro-bind") | dict.fromkeys(writable, "--bind")
         # Sorted, so that a path inside another is mounted on top of it.
-        binds = [word for path in sorted(named) for word in (named[path], str(path), str(path))]
+        binds = [*(named[path], str(path), str(path)) for path in sorted(named)]
         return [
             str(self._bwrap),
             *ISOLATION,
@@ -112,6 +112,10 @@ class Sandbox:
     def _view(self) -> list[str]:
         """The mounts that every confined program gets."""
         words = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        # Empty stand-ins: Python complains at every start about an editable install whose folder is missing.
+        for folder in self.toolchains.editable_folders():
+            if folder.is_dir() and not inside(folder, SYSTEM):
+                words += ["--dir", str(folder)]
         shown = [folder for folder in SYSTEM if folder.exists() and not folder.is_symlink()]
         shown += self.toolchains.shown
         # With systemd-resolved or NetworkManager, this file is a link into /run.

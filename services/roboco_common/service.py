@@ -23,6 +23,8 @@ from roboco_common.rpc.interceptor import Interceptor
 from roboco_common.rpc.ratelimit import RateLimit
 from roboco_common.rpc.server import Server
 from roboco_common.schema import answers, outbox, seen_events
+lazy from roboco_common.bus.kafka import KafkaBus, security_of
+lazy from roboco_common.bus.postgres import PostgresBus
 
 ANSWERS_KEPT = timedelta(days=1)
 SEEN_EVENTS_KEPT = timedelta(days=RETENTION_DAYS * 4)
@@ -30,11 +32,7 @@ SEEN_EVENTS_KEPT = timedelta(days=RETENTION_DAYS * 4)
 
 def open_bus(process: Process) -> Bus:
     if process.settings.kafka:
-        from roboco_common.bus.kafka import KafkaBus, security_of
-
         return KafkaBus(process.settings.kafka, **security_of(process.settings, process.home))
-    from roboco_common.bus.postgres import PostgresBus
-
     return PostgresBus(process.home.database_url("bus"))
 
 

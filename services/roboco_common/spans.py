@@ -37,7 +37,7 @@ class Span:
         parent_id: str,
         start_ns: int,
         attributes: dict[str, Attribute],
-        ended: Callable[["Span"], None] | None,
+        ended: Callable[[Span], None] | None,
     ) -> None:
         self.name, self.traceparent, self.parent_id = name, traceparent, parent_id
         self.start_ns, self.attributes, self._ended = start_ns, attributes, ended

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from roboco_common.errors import SetupError
+lazy from roboco_common import otlp
 
 PROTOCOLS = ("http/protobuf", "grpc")
 
@@ -33,8 +34,6 @@ def telemetry(process_name: str) -> Iterator[None]:
     traces, metrics = protocol_for("TRACES"), protocol_for("METRICS")
     with ExitStack() as exporting:
         if traces or metrics:
-            from roboco_common import otlp
-
             resource = otlp.resource_of(process_name)
             if traces:
                 exporting.enter_context(otlp.exporting_spans(resource, traces))

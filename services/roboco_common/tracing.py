@@ -5,15 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from datetime import datetime
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from roboco_common.errors import Refused
 from roboco_common.redaction import clip, redact
+lazy from roboco_common.settings import Settings
 
-if TYPE_CHECKING:
-    from roboco_common.settings import Settings
-
-Attribute = str | int | float
+type Attribute = str | int | float
 # These come from tokens and from RoboCo's own records, so they need no redaction.
 _IDS = frozenset(("task_id", "agent", "run_id", "statement", "topic", "bus"))
 _NO_SPAN = nullcontext()
@@ -105,7 +103,7 @@ def trace_id(parent: str | None = None) -> str:
     return (traceparent() if parent is None else parent)[3:35]
 
 
-def trace_url(settings: "Settings", trace: str) -> str:
+def trace_url(settings: Settings, trace: str) -> str:
     """Where a person can look at a trace. Empty unless the setting `trace_url` is given."""
     return settings.trace_url.replace("{trace_id}", trace) if settings.trace_url and trace else ""
 

@@ -2,12 +2,10 @@
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING
+
+lazy from markdown_it import MarkdownIt
 
 from roboco_common.company import Company, Role
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
 
 PM = "pm"
 # The first alternative passes over links. An address such as a@b and a package such as @scope/name name nobody.
@@ -16,9 +14,7 @@ MAY_HOLD_CODE = re.compile(r"`|~~~|    |\t")
 
 
 @cache
-def _markdown() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
+def _markdown() -> MarkdownIt:
     return MarkdownIt("zero").enable(["code", "fence", "backticks", "escape", "list", "blockquote"])
 
 

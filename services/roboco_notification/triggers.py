@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import TypeAlias
 
 from roboco.notification.v1 import notification_pb2 as pb
 from roboco.task.v1 import task_pb2
 from roboco_common import lifecycle as lc
 from roboco_common.company import CEO, SYSTEM, Company, Role
 
-Kind: TypeAlias = pb.NotificationType.ValueType
+type Kind = pb.NotificationType.ValueType
 
 # What the task's next actor is told, by its status.
 TURNS = {

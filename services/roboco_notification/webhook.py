@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import bindparam, delete, func, select, update
+lazy import httpx
 
 from roboco.notification.v1 import notification_pb2 as pb
 from roboco_common.company import CEO
@@ -81,8 +82,6 @@ class Webhook:
         return 0
 
     async def _post(self, item: pb.Notification) -> Failure | None:
-        import httpx
-
         url, body = request_for(
             item, str(self._settings.webhook_url), self._settings.webhook_format, self._dashboard
         )

@@ -127,6 +127,6 @@ def _default_branch(typed: str) -> str:
 def _glob(typed: str) -> str:
     try:
         GitIgnoreSpec.from_lines([typed])
-    except (ValueError, re.error):
+    except ValueError, re.error:
         raise Invalid("INVALID_ARGUMENT", f"{typed!r} is not a pattern that .gitignore would take.") from None
     return typed

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import Message
 from sqlalchemy import ColumnElement, delete, select, update
@@ -38,10 +38,9 @@ LOOK_AGAIN_SECONDS = 1.0
 # An answer that nobody came back for is out of date after this.
 ANSWER_KEPT = timedelta(seconds=30)
 
-T = TypeVar("T")
-Job = AnyRow
-Work = Callable[[Job], Awaitable[Message | None]]
-OnFailure = Callable[[Transaction, Job, Refused], Awaitable[None]]
+type Job = AnyRow
+type Work = Callable[[Job], Awaitable[Message | None]]
+type OnFailure = Callable[[Transaction, Job, Refused], Awaitable[None]]
 
 _UNFINISHED = jobs.c.finished_at.is_(None)
 _QUEUED = select(jobs.c.id, jobs.c.project, jobs.c.lane, jobs.c.due_at).where(_UNFINISHED).order_by(jobs.c.id)
@@ -110,7 +109,7 @@ class Jobs:
             raise Refused(job.failure, job.guidance)
         return job
 
-    async def until(self, look: Callable[[], Awaitable[T]], done: Callable[[T], bool], seconds: float) -> T:
+    async def until[T](self, look: Callable[[], Awaitable[T]], done: Callable[[T], bool], seconds: float) -> T:
         """Looks again whenever a job ends, until what it sees is done or the time is up."""
         deadline = time.monotonic() + min(seconds, LONGEST_WAIT)
         while True:
@@ -184,7 +183,7 @@ class Jobs:
         self.wait_for_room()
         try:
             return await work(job)
-        except (Refused, OSError):
+        except Refused, OSError:
             self.wait_for_room()
             raise
 

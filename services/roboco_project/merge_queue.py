@@ -70,8 +70,8 @@ class Waiting(Exception):
         self.seconds = seconds
 
 
-Route = Callable[[Entry, Candidate], Awaitable[Result | None]]
-Lookout = Callable[[Entry], Awaitable[Result | None]]
+type Route = Callable[[Entry, Candidate], Awaitable[Result | None]]
+type Lookout = Callable[[Entry], Awaitable[Result | None]]
 
 
 class Queue:

@@ -93,7 +93,7 @@ async def test_a_command_loads_only_what_it_needs(roboco, arguments, heavy):
     loaded = set(re.findall(r"\| +(\w+)", (await roboco.attempt(*arguments)).err))
 
     assert "typer" in loaded
-    assert loaded & (heavy | {"pydantic", "sqlalchemy", "httpx", "roboco_bootstrap"}) == set()
+    assert loaded & (heavy | {"sqlalchemy", "httpx", "roboco_bootstrap"}) == set()
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,11 @@ async def is_refused(person):
 async def test_a_missing_or_forged_token_is_refused_with_the_fix(start_company):
     company = await start_company("orchestrator")
     claims = jwt.decode(company.ceo.token, options={"verify_signature": False})
-    forgeries = ["nonsense", jwt.encode(claims, "another key" * 4), jwt.encode(claims, None, "none")]
+    forgeries = [
+        "nonsense",
+        jwt.encode(claims, jwt.Key.from_secret("another key" * 4)),
+        jwt.encode(claims, None, "none"),
+    ]
 
     with refused("MISSING_TOKEN") as refusal:
         await company.holder_of("").ListTokens()

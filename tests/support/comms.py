@@ -22,7 +22,7 @@ async def people(company, *slugs):
 async def allowed(call):
     try:
         await call
-    except (Denied, NotFound):
+    except Denied, NotFound:
         return False
     return True
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 def _blocks(content: str | list[Json]) -> list[Json]:
@@ -135,7 +135,7 @@ class Hang:
     """A response that begins and never goes on."""
 
 
-Answer = Reply | Fault | Hang
+type Answer = Reply | Fault | Hang
 
 RATE_LIMITED = Fault(429, "rate_limit_error", "This request would exceed your rate limit.", {"retry-after": "61"})
 OVERLOADED = Fault(529, "overloaded_error", "Overloaded")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from roboco_bootstrap.scripted.messages import Answer, ModelRequest, Reply, ToolResult
 from roboco_orchestrator.opening import HEADING
 
-Steps = Generator[Answer, ToolResult, None]
+type Steps = Generator[Answer, ToolResult]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Scene:
     asides: list[str]
 
     @classmethod
-    def of(cls, request: ModelRequest) -> "Scene":
+    def of(cls, request: ModelRequest) -> Scene:
         scene = cls("", [], [])
         for told in request.history():
             if isinstance(told, ToolResult):
@@ -50,7 +50,7 @@ class Scene:
         return self._find(rf"^## {title}.*\n((?:.+\n)*.+)")
 
 
-Part = Callable[[Scene], Steps]
+type Part = Callable[[Scene], Steps]
 
 
 def play(part: Part, request: ModelRequest) -> Answer:

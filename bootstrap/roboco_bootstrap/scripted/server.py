@@ -18,7 +18,7 @@ from roboco_common.http import HostedServer
 
 log = logging.getLogger(__name__)
 
-Script = Callable[[ModelRequest], Answer | Awaitable[Answer]]
+type Script = Callable[[ModelRequest], Answer | Awaitable[Answer]]
 DUMMY_KEY = "scripted-model-needs-no-key"
 
 
@@ -52,7 +52,7 @@ class ScriptedModel:
         return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": DUMMY_KEY}
 
     @asynccontextmanager
-    async def serving(self) -> AsyncIterator["ScriptedModel"]:
+    async def serving(self) -> AsyncIterator[ScriptedModel]:
         async with serve(self._serve) as port:
             self.url = f"http://127.0.0.1:{port}"
             yield self

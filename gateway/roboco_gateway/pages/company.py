@@ -24,9 +24,7 @@ async def company(visit: Visiting) -> Response:
     parked = await visit.ask_around(
         *(ListParkedEventsRequest(service=each.service, page_size=10) for each in health if each.parked_events)
     )
-    return await visit.page(
-        "company.html", health=health, parked=[event for reply in parked for event in reply.parked_events]
-    )
+    return await visit.page("company.html", health=health, parked=[*reply.parked_events for reply in parked])
 
 
 @router.get("/runs")
@@ -55,7 +53,7 @@ async def follow(visit: Visiting, run_id: str) -> Response:
     """A run's entries past `after`, as HTML in server-sent events, until the run ends."""
     request = visit.from_query(GetTranscriptRequest, run_id=run_id, wait_seconds=0)
 
-    async def entries() -> AsyncGenerator[str, None]:
+    async def entries() -> AsyncGenerator[str]:
         while True:
             read = await visit.ask(request)
             yield visit.html("transcript.html", entries=read.entries)

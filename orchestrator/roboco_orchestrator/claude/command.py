@@ -54,7 +54,7 @@ class Credential:
     secret: str = field(repr=False)
 
     @classmethod
-    def find(cls, environ: Mapping[str, str]) -> "Credential | None":
+    def find(cls, environ: Mapping[str, str]) -> Credential | None:
         for name, pipe_variable in CREDENTIALS.items():
             if secret := environ.get(name, "").strip():
                 return cls(pipe_variable, secret)

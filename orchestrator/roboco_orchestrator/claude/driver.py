@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from roboco_common.clock import Clock
 from roboco_common.errors import SetupError
@@ -20,8 +19,6 @@ from roboco_orchestrator.runner import Ending, Entry, Exit, Launch, Supervisor, 
 # Between them these two fire before every model call but the first. A hook that times out lets the call through,
 # so the limit is a week: a frozen orchestrator freezes its agents.
 GATES = {name: [{"hookCallbackIds": [name], "timeout": 7 * 24 * 3600}] for name in ("PostToolBatch", "Stop")}
-
-T = TypeVar("T")
 
 
 class ClaudeCode:
@@ -146,7 +143,7 @@ class Conversation:
         self._supervisor.saw(Entry("prompt", text))
         return {"hookSpecificOutput": {"hookEventName": hook, "additionalContext": text}}
 
-    async def _excused(self, supervising: Awaitable[T]) -> T:
+    async def _excused[T](self, supervising: Awaitable[T]) -> T:
         """While the supervisor waits out an outage of its own, Claude Code is silent and not stuck."""
         self._supervising = True
         try:

@@ -14,7 +14,7 @@ from typing import Any
 from roboco_common.spawning import spawn
 from roboco_orchestrator.claude.command import Credential
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 LONGEST_LINE = 64 << 20
 STDERR_KEPT = 2000
 
@@ -47,7 +47,7 @@ class Process:
         environment: Mapping[str, str],
         credential: Credential,
         on_output: Callable[[], None],
-    ) -> AsyncIterator["Process"]:
+    ) -> AsyncIterator[Process]:
         # Unlike a pipe, a socket cannot be opened again through /proc, so the agent's shell cannot speak on it.
         ours, theirs = socket.socketpair()
         with ours, theirs, os.fdopen(credential.pipe()) as secret:
@@ -120,7 +120,7 @@ class Process:
             while not reader.at_eof():
                 try:
                     event = json.loads((await reader.readline()).decode(errors="replace"))
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     continue
                 on_output()
                 if event["type"] != "control_response":

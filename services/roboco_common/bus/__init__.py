@@ -12,7 +12,7 @@ class Record(NamedTuple):
     value: bytes
 
 
-Handler = Callable[[Sequence[bytes]], Awaitable[None]]
+type Handler = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
 class Bus(Protocol):

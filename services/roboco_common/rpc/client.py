@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from uuid import uuid4
 
 import grpc
@@ -29,8 +29,6 @@ OPTIONS = [
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
 ]
 
-Stub = TypeVar("Stub")
-
 
 class Clients:
     """`await clients(TaskServiceStub).GetTask(request)`. A `wait_seconds` in a request is added to its deadline.
@@ -53,7 +51,7 @@ class Clients:
         self._channels: dict[str, grpc.aio.Channel] = {}
         self._stubs: dict[Any, Any] = {}
 
-    def __call__(self, stub: Callable[[grpc.aio.Channel], Stub]) -> Stub:
+    def __call__[Stub](self, stub: Callable[[grpc.aio.Channel], Stub]) -> Stub:
         if stub not in self._stubs:
             self._stubs[stub] = stub(cast(grpc.aio.Channel, self))
         return cast(Stub, self._stubs[stub])

@@ -29,7 +29,7 @@ from roboco_common.tracing import inner_span, span
 
 log = logging.getLogger(__name__)
 
-Context = grpc.aio.ServicerContext[Any, Any]
+type Context = grpc.aio.ServicerContext[Any, Any]
 
 _EARLIER_ANSWER = select(answers.c.response).where(answers.c.request_key == bindparam("key"))
 
@@ -54,7 +54,7 @@ class Interceptor:
 
     def wrap(
         self, method: MethodDescriptor, handler: Callable[[Any, Caller], Any]
-    ) -> "grpc.RpcMethodHandler[Any, Any]":
+    ) -> grpc.RpcMethodHandler[Any, Any]:
         name = f"{method.containing_service.full_name}/{method.name}"
         roles = roles_for(method)
         request_type, response_type = GetMessageClass(method.input_type), GetMessageClass(method.output_type)
@@ -63,7 +63,7 @@ class Interceptor:
             call = await self._admit(name, roles, caller, request)
             try:
                 return await handler(request, caller)
-            except (Refused, Conflict):
+            except Refused, Conflict:
                 # A retry fails a rule or the answers' key. Looking only now keeps the first try quick.
                 if call.request_id:
                     earlier = await self._db.value(_EARLIER_ANSWER, key=call.request_key)

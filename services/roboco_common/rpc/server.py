@@ -15,7 +15,7 @@ from roboco_common.protodata import snake_case
 from roboco_common.rpc.client import LEAN
 from roboco_common.rpc.interceptor import Context, Interceptor, abort, headers_of
 
-HealthCheck = Callable[[], Awaitable[bool]]
+type HealthCheck = Callable[[], Awaitable[bool]]
 
 
 class Health(health_pb2_grpc.HealthServicer):

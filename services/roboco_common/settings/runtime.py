@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
+lazy from cronsim import CronSim, CronSimError
 
 
 def _checked_cron(expression: str) -> str:
-    from cronsim import CronSim, CronSimError
-
     try:
         next(CronSim(expression, datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:

@@ -20,7 +20,7 @@ class Address:
     path: tuple[str, ...]
 
     @classmethod
-    def parse(cls, typed: str) -> "Address":
+    def parse(cls, typed: str) -> Address:
         """A URL, a git address or a bare host, which is then reached by https."""
         text = typed.strip()
         if scp := SCP_STYLE.fullmatch(text):

@@ -4,15 +4,14 @@ import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import httpx
 
 from roboco_common.clock import Clock
 from roboco_common.errors import Refused
 from roboco_common.redaction import MARK, captured, clip
 from roboco_project.git.remote import Unreachable
-
-if TYPE_CHECKING:
-    import httpx
 
 TIMEOUT_SECONDS = 30
 MOST_PAGES = 100
@@ -46,8 +45,6 @@ class Rejected(Refused):
 class Api:
     def __init__(self, url: str, base: str, token: str, headers: Mapping[str, str], clock: Clock) -> None:
         """`url` is the forge's address for people, and `base` that of its API."""
-        import httpx
-
         self._url = url
         self._token = token
         self._clock = clock
@@ -102,7 +99,7 @@ class Api:
                     end = (end + chunk)[-LOG_BYTES:]
         return end.decode(errors="replace")
 
-    async def _get(self, path: str, query: Mapping[str, str | int]) -> "httpx.Response":
+    async def _get(self, path: str, query: Mapping[str, str | int]) -> httpx.Response:
         """An unchanged answer does not count against GitHub's rate limit."""
         name = f"{path} {query}"
         known = self._answers.pop(name, None)
@@ -117,9 +114,7 @@ class Api:
         return answer
 
     @asynccontextmanager
-    async def _open(self, method: str, path: str, **options: Any) -> AsyncIterator["httpx.Response"]:
-        import httpx
-
+    async def _open(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
         if (left := (self._rests_until - self._clock.now()).total_seconds()) > 0:
             raise RateLimited(self._url, left)
         try:
@@ -134,7 +129,7 @@ class Api:
             cause = str(error) or type(error).__name__
             raise Unreachable("FORGE_UNREACHABLE", f"Cannot reach {self._url}: {cause}") from None
 
-    def _failure(self, response: "httpx.Response") -> Refused:
+    def _failure(self, response: httpx.Response) -> Refused:
         status, headers = response.status_code, response.headers
         words = response.reason_phrase
         with suppress(ValueError, AttributeError):
@@ -158,7 +153,7 @@ class Api:
     def _endless(self, path: str) -> Refused:
         return Refused("FORGE_REFUSED", f"{self._url} has over {MOST_PAGES} pages of {path}, which is too many.")
 
-    def _json(self, response: "httpx.Response") -> Any:
+    def _json(self, response: httpx.Response) -> Any:
         try:
             return response.json()
         except ValueError:

@@ -130,7 +130,7 @@ class Connections:
     def _decrypt(self, row: AnyRow) -> str:
         try:
             return Fernet(self._key_file.read_bytes()).decrypt(row.token).decode()
-        except (FileNotFoundError, InvalidToken):
+        except FileNotFoundError, InvalidToken:
             guidance = f"The key to the token of {row.url} is lost. Run `roboco forge connect {row.url}` again."
             raise Refused("FORGE_KEY_LOST", guidance) from None
 

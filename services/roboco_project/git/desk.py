@@ -15,7 +15,7 @@ from roboco_project.git.command import GitFailed
 from roboco_project.git.mirror import Commit
 from roboco_project.git.repository import Repository
 
-Purpose = Literal["build", "review", "document"]
+type Purpose = Literal["build", "review", "document"]
 
 
 @dataclass

@@ -16,7 +16,7 @@ MIB = 1 << 20
 # Long enough for git to remove its lock files.
 GRACE_SECONDS = 2
 
-Limit = Literal["time", "output"]
+type Limit = Literal["time", "output"]
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def _python(names: set[str], pyproject: str) -> Proposal:
 def _node(names: set[str], package: str) -> Proposal:
     try:
         scripts = dict(json.loads(package.removeprefix("\ufeff"))["scripts"])
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         scripts = {}
     lock = next((name for name in NODE_INSTALLS if name in names), "")
     manager, setup = NODE_INSTALLS.get(lock, ("npm", "npm install --no-package-lock"))

@@ -42,7 +42,7 @@ class Remote:
     """Variables that log git in, beyond the user's own helpers and keys. They must name the host they are for."""
 
     @classmethod
-    def parse(cls, typed: str) -> "Remote":
+    def parse(cls, typed: str) -> Remote:
         text = typed.strip()
         if not text.isprintable():
             raise Invalid("NOT_A_REPOSITORY", "A repository's address cannot hold control characters.")
