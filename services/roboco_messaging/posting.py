@@ -1,6 +1,7 @@
 """Sends and edits messages."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import timedelta
 
@@ -34,6 +35,7 @@ class Posting:
         self._chain_window = timedelta(minutes=service.process.settings.mention_chain_minutes)
         self._welcomed = False
         self._welcoming = asyncio.Lock()
+        self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         session = sessions.admitting.cte("session")
         given = {name: bindparam(f"its_{name}", type_=messages.c[name].type) for name in AS_GIVEN}
         columns = {
@@ -86,7 +88,8 @@ class Posting:
             raise Invalid("INVALID_ARGUMENT", "Fix the arguments, and call again.", ["channel is required."])
         unreachable = self._set_mentions(message, place)
         await self.welcome()
-        async with self._db.transaction() as tx:
+        # Postgres would serve those who wait for the session's row in no fair order, each holding a connection.
+        async with self._queues[place.channel], self._db.transaction() as tx:
             await self._post(tx, place, message, {*message.mentions, *answered})
             if request.reply_to:
                 await mark_read(tx, caller.slug, [request.reply_to])
