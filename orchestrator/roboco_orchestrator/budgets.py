@@ -9,7 +9,8 @@ from sqlalchemy.dialects.postgresql import ARRAY, insert
 from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1.run_pb2 import HOLD_KIND_DAY_BUDGET
 from roboco_common.company import CEO
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import holds
 from roboco_orchestrator.office import Office
 from roboco_orchestrator.records import alert, first_time, get_run, lock_company, run_id

@@ -8,8 +8,8 @@ from sqlalchemy import bindparam, func, select
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco.task.v1.task_pb2 import Task
 from roboco.task.v1.task_service_pb2 import BlockTaskRequest
-from roboco_common.database import AnyRow
 from roboco_common.errors import Refused, Unavailable
+from roboco_common.statements import AnyRow
 from roboco_orchestrator.budgets import Budgets, allow
 from roboco_orchestrator.office import Office
 from roboco_orchestrator.tables import allowances, runs

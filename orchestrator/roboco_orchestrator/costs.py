@@ -11,10 +11,10 @@ from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1.run_pb2 import HOLD_KIND_DAY_BUDGET
 from roboco.task.v1.task_service_pb2 import UnblockTaskRequest
 from roboco_common.company import Role
-from roboco_common.database import AnyRow
 from roboco_common.errors import Invalid
 from roboco_common.identity import Caller
 from roboco_common.lifecycle import BLOCKED
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import holds
 from roboco_orchestrator.budgets import Budgets, allow
 from roboco_orchestrator.caps import OVER_BUDGET

@@ -8,7 +8,7 @@ from datetime import timedelta
 from sqlalchemy import func, select, update
 
 from roboco.orchestrator.v1 import run_pb2 as pb
-from roboco_common.database import AnyRow
+from roboco_common.statements import AnyRow
 from roboco_orchestrator.budgets import Budgets
 from roboco_orchestrator.endings import Endings, Verdict
 from roboco_orchestrator.identity import Identity

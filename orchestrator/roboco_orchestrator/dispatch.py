@@ -10,8 +10,9 @@ from sqlalchemy import bindparam, func, insert, select
 from roboco.events.v1.orchestrator_events_pb2 import RunStarted
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco.task.v1.task_service_pb2 import AgentTurns, ListTurnsRequest, PauseTaskRequest
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import Refused, Unavailable
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import holds, wakes
 from roboco_orchestrator.budgets import Budgets
 from roboco_orchestrator.caps import Caps

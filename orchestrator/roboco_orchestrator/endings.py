@@ -13,10 +13,11 @@ from roboco.project.v1.checkout_pb2 import SaveCheckoutRequest
 from roboco.project.v1.checkout_pb2_grpc import CheckoutServiceStub
 from roboco.task.v1.task_service_pb2 import AssignTaskRequest, BlockTaskRequest, QuarantineTaskRequest
 from roboco_common.company import CEO
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
 from roboco_common.errors import Refused, Unavailable
 from roboco_common.lifecycle import BLOCKED
 from roboco_common.redaction import captured, clip
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import ladder, wakes
 from roboco_orchestrator.budgets import Budgets
 from roboco_orchestrator.identity import Identity

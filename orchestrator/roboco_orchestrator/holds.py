@@ -8,8 +8,9 @@ from sqlalchemy.dialects.postgresql import insert
 
 from roboco.events.v1.orchestrator_events_pb2 import HoldLifted, HoldPlaced
 from roboco.orchestrator.v1 import run_pb2 as pb
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.protodata import timestamp
+from roboco_common.statements import AnyRow
 from roboco_orchestrator.tables import holds
 
 type Kind = pb.HoldKind.ValueType

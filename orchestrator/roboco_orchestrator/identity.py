@@ -9,13 +9,14 @@ from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from roboco.orchestrator.v1 import identity_pb2 as pb
 from roboco_common.company import CEO, Role
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
 from roboco_common.errors import Invalid, NotFound, Unauthenticated
 from roboco_common.home import write_private
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_orchestrator.tables import roster, tokens
 
 DEFAULT_DAYS, MOST_DAYS = 30, 365

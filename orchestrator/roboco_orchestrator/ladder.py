@@ -6,7 +6,8 @@ from sqlalchemy import ColumnElement, func, select
 
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco_common.company import Role
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import holds
 from roboco_orchestrator.office import Office
 from roboco_orchestrator.records import FAILURES, alert, set_mark

@@ -23,11 +23,11 @@ from roboco.task.v1.task_service_pb2 import (
     ResumeTaskRequest,
 )
 from roboco_common import metrics, tracing
-from roboco_common.database import AnyRow
 from roboco_common.errors import Refused, SetupError, Unavailable
 from roboco_common.identity import Caller
 from roboco_common.protodata import moment
 from roboco_common.quoting import quoted
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import wakes
 from roboco_orchestrator.blueprints import compose
 from roboco_orchestrator.endings import Endings, Verdict

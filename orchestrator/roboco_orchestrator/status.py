@@ -6,9 +6,10 @@ from sqlalchemy import func, select
 
 from roboco.orchestrator.v1 import orchestrator_pb2 as pb
 from roboco.orchestrator.v1 import run_pb2
-from roboco_common.database import AnyRow, Queries
+from roboco_common.database import Queries
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
+from roboco_common.statements import AnyRow
 from roboco_common.tracing import trace_url
 from roboco_orchestrator import holds
 from roboco_orchestrator.budgets import Budgets

@@ -11,10 +11,10 @@ from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco.task.v1.task_pb2 import WAIT_CHILDREN, Task
 from roboco_common import metrics, tracing
 from roboco_common.company import Role
-from roboco_common.database import AnyRow
 from roboco_common.errors import Unavailable
 from roboco_common.guidance import STEPS
 from roboco_common.lifecycle import BLOCKED, CANCELLED, PAUSED, is_turn_of, status_label
+from roboco_common.statements import AnyRow
 from roboco_orchestrator import holds, wakes
 from roboco_orchestrator.budgets import Budgets
 from roboco_orchestrator.endings import Verdict

@@ -9,10 +9,11 @@ from roboco.events.v1.event_pb2 import Event
 from roboco.events.v1.orchestrator_events_pb2 import WaitEnded
 from roboco.orchestrator.v1 import run_pb2 as pb
 from roboco_common.company import CEO, SYSTEM
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.protodata import timestamp
 from roboco_common.quoting import quoted
 from roboco_common.redaction import clip
+from roboco_common.statements import AnyRow
 from roboco_orchestrator.office import Office
 from roboco_orchestrator.records import FAILURES, alert, run_id, run_number, set_mark
 from roboco_orchestrator.tables import marks, runs, waits, wakes

@@ -12,12 +12,13 @@ from roboco.events.v1.audit_events_pb2 import AuditEnded, AuditOpened
 from roboco_audit import briefs
 from roboco_audit.tables import audits, marks
 from roboco_common.company import Role
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import NotFound, Refused
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 
 OPEN = audits.c.status == model.AUDIT_STATUS_OPEN
 

@@ -12,8 +12,8 @@ from roboco_audit.briefs import report_of
 from roboco_audit.rules import CRITICAL
 from roboco_audit.tables import audits, flags
 from roboco_common.company import Role
-from roboco_common.database import AnyRow
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 
 _FLAGS = select(flags).where(flags.c.for_inbox != flags.c.in_inbox).order_by("id").limit(1)
 _AUDITS = select(audits).where(audits.c.status != audits.c.delivered_status).order_by("id").limit(1)

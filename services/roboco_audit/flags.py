@@ -12,13 +12,14 @@ from roboco.events.v1.audit_events_pb2 import FlagRaised, FlagUpdated
 from roboco_audit.rules import AUDITOR_FINDING, CONCERN, CRITICAL, RULES, Finding, Rule
 from roboco_audit.tables import flags
 from roboco_common.company import snake_name
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import Invalid, NotFound, Refused, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import enum_label, timestamp
 from roboco_common.redaction import clip
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 
 MOST_EVIDENCE, LONGEST_EVIDENCE = 20, 500
 

@@ -12,8 +12,9 @@ from roboco_audit.search import Search
 from roboco_audit.spot_checks import SpotChecks
 from roboco_audit.tables import flags, marks, trail
 from roboco_audit.trail import last_position
-from roboco_common.database import AnyRow, Queries
+from roboco_common.database import Queries
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 
 _MARK = select(marks).filter_by(name="audit")
 

@@ -18,13 +18,13 @@ from roboco_audit.summaries import kinds, summary_of
 from roboco_audit.tables import flags, trail
 from roboco_audit.trail import Trail, last_position
 from roboco_common.company import SYSTEM, plain_name, snake_name
-from roboco_common.database import AnyRow
 from roboco_common.errors import Invalid, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.paging import LARGEST_SIZE, Page
 from roboco_common.protodata import moment, snake_case, timestamp
 from roboco_common.refusals import STRANGER
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_common.tracing import trace_id
 
 HEARTBEAT_SECONDS = 15.0

@@ -14,12 +14,12 @@ from roboco_audit.flags import Flags
 from roboco_audit.records import Records
 from roboco_audit.rules import Finding
 from roboco_audit.tables import completions
-from roboco_common.database import AnyRow
 from roboco_common.errors import Refused
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 
 # So that a call stays short. What is left over is drawn the next time.
 MOST_AT_ONCE = 50

@@ -13,9 +13,9 @@ from roboco_audit.rules import RULES, Finding, in_words, limit_of
 from roboco_audit.tables import marks, watches
 from roboco_audit.tables import waits as wait_rows
 from roboco_audit.watches import Watches
-from roboco_common.database import AnyRow
 from roboco_common.errors import Internal, Unavailable
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,10 @@ from sqlalchemy.dialects.postgresql import ARRAY, insert
 from roboco.audit.v1.audit_service_pb2 import VerifyTrailResponse
 from roboco.events.v1.event_pb2 import Event
 from roboco_audit.tables import Time, trail, trail_head
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import Invalid
 from roboco_common.protodata import moment
+from roboco_common.statements import AnyRow
 
 VERIFY_BATCH = 500
 SEAL_BYTES = 16

@@ -11,13 +11,14 @@ from roboco.admin.v1 import admin_pb2 as pb
 from roboco.events.v1.event_pb2 import Event
 from roboco_common.bus import topic_of
 from roboco_common.calls import current_call
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
 from roboco_common.errors import NotFound, Refused, Unavailable, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.redaction import captured, clip
 from roboco_common.schema import answers, outbox, parked_events
+from roboco_common.statements import AnyRow
 lazy from roboco_common.service import Service
 
 PROBE_SECONDS = 4.0

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from google.protobuf.message import DecodeError, Message
-from sqlalchemy import DateTime, Uuid, bindparam, func, select
+from sqlalchemy import DateTime, Text, Uuid, bindparam, func, select
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from roboco.events.v1.event_pb2 import Event
@@ -33,12 +33,10 @@ _FIRST_SIGHT = (
     insert(seen_events)
     .from_select(
         ["id", "seen_at"],
-        select(
-            func.unnest(bindparam("ids", type_=ARRAY(Uuid(as_uuid=False)))), bindparam("now", type_=DateTime(True))
-        ),
+        select(func.unnest(bindparam("ids", type_=ARRAY(Uuid))), bindparam("now", type_=DateTime(True))),
     )
     .on_conflict_do_nothing()
-    .returning(seen_events.c.id)
+    .returning(seen_events.c.id.cast(Text))
 )
 
 

@@ -1,7 +1,8 @@
 """A service's own Postgres schema. A transaction commits its changes, its events and its answer together."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -9,28 +10,15 @@ from uuid import uuid4
 
 import asyncpg
 from google.protobuf.message import Message
-from sqlalchemy import (
-    CursorResult,
-    Executable,
-    Insert,
-    LargeBinary,
-    Row,
-    Text,
-    Update,
-    bindparam,
-    exc,
-    func,
-    insert,
-    select,
-)
+from sqlalchemy import Executable, Insert, LargeBinary, Text, Update, bindparam, func, insert, select
 from sqlalchemy.dialects.postgresql import ARRAY
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from roboco.events.v1.event_pb2 import Event
 from roboco_common.calls import current_call
 from roboco_common.clock import Clock
 from roboco_common.errors import Invalid, Unavailable
 from roboco_common.schema import answers, outbox
+from roboco_common.statements import AnyRow, named, render
 from roboco_common.tracing import annotate, inner_span, traceparent
 
 # Kafka takes 1 MiB. A larger event would commit and then block the outbox for good.
@@ -39,9 +27,14 @@ LARGEST_EVENT = 900_000
 PASSING_FAULTS = ("08", "40", "53", "57")
 # asyncpg raises its own when it has read that the server is closing the connection, and not yet the socket's end.
 CUT_OFF = (OSError, asyncpg.InternalClientError)
+# The pool takes a connection back as soon as it is lost.
+LOST = ("is closed", "released back to the pool")
 TRACED_SQL = 600
+CONNECT_SECONDS, STATEMENT_SECONDS, POOL_WAIT_SECONDS = 10, 120, 30
+# Each connection is a process of Postgres, so all but one are closed when they have been idle this long.
+POOL_IDLE_SECONDS = 15
 
-type AnyRow = Row[*tuple[Any, ...]]
+type Lent = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 
 _EMIT = insert(outbox).from_select(
     ["key", "event"],
@@ -72,58 +65,56 @@ class Conflict(Exception):
 def translated_errors() -> Iterator[None]:
     try:
         yield
-    except (exc.DBAPIError, exc.TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, *CUT_OFF) as error:
-        cause = error.orig.__cause__ or error.orig if isinstance(error, exc.DBAPIError) and error.orig else error
-        if isinstance(cause, asyncpg.UniqueViolationError):
-            raise Conflict(cause.constraint_name or "") from None
-        lost = isinstance(error, exc.DBAPIError) and error.connection_invalidated
-        passing = getattr(cause, "sqlstate", "")[:2] in PASSING_FAULTS
-        if lost or passing or isinstance(cause, (*CUT_OFF, exc.TimeoutError)) or "is closed" in str(cause):
+    except asyncpg.UniqueViolationError as error:
+        raise Conflict(error.constraint_name or "") from None
+    except (asyncpg.PostgresError, asyncpg.InterfaceError, *CUT_OFF) as error:
+        lost = isinstance(error, asyncpg.InterfaceError) and any(sign in str(error) for sign in LOST)
+        if lost or isinstance(error, CUT_OFF) or getattr(error, "sqlstate", "")[:2] in PASSING_FAULTS:
             guidance = (
-                f"Postgres could not serve the call ({str(cause) or type(cause).__name__}). Wait, then try again."
+                f"Postgres could not serve the call ({str(error) or type(error).__name__}). Wait, then try again."
             )
             raise Unavailable("DATABASE_UNAVAILABLE", guidance) from None
         raise
 
 
-async def _execute(
-    connection: AsyncConnection, statement: Executable, parameters: dict[str, Any]
-) -> CursorResult[*tuple[Any, ...]]:
-    if not traceparent():
-        return await connection.execute(statement, parameters)
-    table = getattr(getattr(statement, "table", None), "name", "")
-    with inner_span(f"SQL {statement.__visit_name__} {table}".rstrip()):
-        result = await connection.execute(statement, parameters)
-        # The text has placeholders. Values are never recorded.
-        annotate(statement=result.context.statement[:TRACED_SQL])
-        return result
+async def _send(connection: Lent, method: str, statement: Executable, parameters: dict[str, Any]) -> Any:
+    sql, arguments = render(statement, parameters)
+    with translated_errors():
+        if not traceparent():
+            return await getattr(connection, method)(sql, *arguments)
+        table = getattr(getattr(statement, "table", None), "name", "")
+        with inner_span(f"SQL {statement.__visit_name__} {table}".rstrip()):
+            # The text has placeholders. Values are never recorded.
+            annotate(statement=sql[:TRACED_SQL])
+            return await getattr(connection, method)(sql, *arguments)
 
 
 class Queries:
     """Runs SQLAlchemy Core statements. Keywords fill their `bindparam`s, or an insert's or update's columns."""
 
-    async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
+    async def _run(self, method: str, statement: Executable, parameters: dict[str, Any]) -> Any:
         raise TypeError("Run statements on a Database or a Transaction.")
 
     async def rows(self, statement: Executable, /, **parameters: Any) -> Sequence[AnyRow]:
-        return (await self._run(statement, parameters)).all()
+        return named(await self._run("fetch", statement, parameters))
 
     async def row(self, statement: Executable, /, **parameters: Any) -> AnyRow | None:
-        return (await self._run(statement, parameters)).first()
+        return next(iter(named(await self._run("fetch", statement, parameters))), None)
 
     async def values(self, statement: Executable, /, **parameters: Any) -> list[Any]:
-        return [row[0] for row in await self.rows(statement, **parameters)]
+        return [record[0] for record in await self._run("fetch", statement, parameters)]
 
     async def value(self, statement: Executable, /, **parameters: Any) -> Any:
-        return (await self._run(statement, parameters)).scalar()
+        return next(iter(await self.values(statement, **parameters)), None)
 
     async def execute(self, statement: Executable, /, **parameters: Any) -> int:
         """Returns how many rows changed."""
-        return (await self._run(statement, parameters)).rowcount
+        status = await self._run("execute", statement, parameters)
+        return int(status.rpartition(" ")[2])
 
 
 class Transaction(Queries):
-    def __init__(self, connection: AsyncConnection, now: datetime, optimistic: bool) -> None:
+    def __init__(self, connection: Lent, now: datetime, optimistic: bool) -> None:
         self._connection = connection
         self.optimistic = optimistic
         self._last_write: dict[Insert | Update, dict[str, Any]] = {}
@@ -133,9 +124,8 @@ class Transaction(Queries):
         self._answer: bytes | None = None
         self.callbacks: list[Callable[[], object]] = []
 
-    async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
-        with translated_errors():
-            return await _execute(self._connection, statement, parameters)
+    async def _run(self, method: str, statement: Executable, parameters: dict[str, Any]) -> Any:
+        return await _send(self._connection, method, statement, parameters)
 
     def emit(self, payload: Message, *, task_id: str = "", key: str = "", actor: str = "") -> None:
         """Publishes an event if the transaction commits. Events keep their order for one key: by default, the task.
@@ -170,7 +160,7 @@ class Transaction(Queries):
     async def write(self, statement: Insert | Update, /, **parameters: Any) -> None:
         """Runs a prebuilt statement: at once, or in an optimistic transaction together with its events."""
         if not self.optimistic:
-            await self._run(statement, parameters)
+            await self._run("execute", statement, parameters)
         elif self._last_write:
             raise TypeError("An optimistic transaction makes one write.")
         else:
@@ -184,9 +174,7 @@ class Transaction(Queries):
         if self._events:
             writes[_EMIT] = {"keys": self._keys, "events": self._events}
         if writes:
-            await self._run(
-                _as_one(*writes), {name: value for part in writes.values() for name, value in part.items()}
-            )
+            await self._run("execute", _as_one(*writes), {**part for part in writes.values()})
         return bool(self._events)
 
 
@@ -196,25 +184,48 @@ class Database(Queries):
     def __init__(self, url: str, pool_size: int, clock: Clock) -> None:
         self.url = url
         self._clock = clock
-        self._engine = create_async_engine(
-            "postgresql+asyncpg://",
-            async_creator=self.connect,
-            pool_size=pool_size,
-            max_overflow=0,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
-        self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._pool_size = pool_size
+        self._pool: asyncpg.Pool[asyncpg.Record] | None = None
+        self._opening = asyncio.Lock()
         self.on_events: Callable[[], None] = lambda: None
 
     async def connect(self) -> asyncpg.Connection[asyncpg.Record]:
         """A connection outside the pool, for LISTEN and advisory locks, which a pool would lose."""
-        return await asyncpg.connect(self.url, timeout=10, command_timeout=120)
+        return await asyncpg.connect(self.url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS)
 
-    async def _run(self, statement: Executable, parameters: dict[str, Any]) -> CursorResult[*tuple[Any, ...]]:
+    async def _open_pool(self) -> asyncpg.Pool[asyncpg.Record]:
+        async with asyncio.timeout(POOL_WAIT_SECONDS), self._opening:
+            self._pool = self._pool or await asyncpg.create_pool(
+                self.url,
+                min_size=1,
+                max_size=self._pool_size,
+                max_inactive_connection_lifetime=POOL_IDLE_SECONDS,
+                # Nothing outlasts a transaction here, and a reset would cost each use a round trip.
+                reset=_leave_as_it_is,
+                timeout=CONNECT_SECONDS,
+                command_timeout=STATEMENT_SECONDS,
+            )
+            return self._pool
+
+    @asynccontextmanager
+    async def _lent(self) -> AsyncIterator[Lent]:
         with translated_errors():
-            async with self._autocommit.connect() as connection:
-                return await _execute(connection, statement, parameters)
+            pool = self._pool or await self._open_pool()
+            connection = await pool.acquire(timeout=POOL_WAIT_SECONDS)
+        try:
+            yield connection
+        except asyncio.CancelledError, Unavailable:
+            # To take it back whole, the pool would wait for a server that may be frozen.
+            with suppress(asyncpg.InterfaceError):
+                connection.terminate()
+            raise
+        finally:
+            with translated_errors():
+                await pool.release(connection)
+
+    async def _run(self, method: str, statement: Executable, parameters: dict[str, Any]) -> Any:
+        async with self._lent() as connection:
+            return await _send(connection, method, statement, parameters)
 
     @asynccontextmanager
     async def transaction(self, *, optimistic: bool = False) -> AsyncIterator[Transaction]:
@@ -223,21 +234,36 @@ class Database(Queries):
         An optimistic one saves three round trips. It holds no locks and changes data only by one `write`, which
         must break a constraint if what it read has changed since.
         """
-        with translated_errors():
-            connection = await (self._autocommit if optimistic else self._engine).connect()
-        try:
+        async with self._lent() as connection, nullcontext() if optimistic else _atomic(connection):
             tx = Transaction(connection, self._clock.now(), optimistic)
             yield tx
             emitted = await tx.flush()
-            with translated_errors():
-                await connection.commit()
-        finally:
-            with translated_errors():
-                await connection.close()
         if emitted:
             self.on_events()
         for callback in tx.callbacks:
             callback()
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        if self._pool:
+            self._pool.terminate()
+
+
+async def _leave_as_it_is(_connection: object) -> None:
+    pass
+
+
+@asynccontextmanager
+async def _atomic(connection: Lent) -> AsyncIterator[None]:
+    with translated_errors():
+        await connection.execute("BEGIN")
+    try:
+        yield
+    except asyncio.CancelledError, Unavailable:
+        # The connection is about to be cut, which rolls back too.
+        raise
+    except BaseException:
+        with translated_errors():
+            await connection.execute("ROLLBACK")
+        raise
+    with translated_errors():
+        await connection.execute("COMMIT")

@@ -51,5 +51,6 @@ def start_logging(settings: Settings) -> None:
     handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
-    # It logs each retry of an outage, which our own loops report once.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # These log each retry of an outage, which our own loops report once.
+    for name in ("aiokafka", "asyncpg.pool"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

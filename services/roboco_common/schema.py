@@ -23,7 +23,7 @@ outbox = Table(
 seen_events = Table(
     "seen_events",
     shared,
-    Column("id", Uuid(as_uuid=False), primary_key=True),
+    Column("id", Uuid, primary_key=True),
     Column("seen_at", DateTime(timezone=True), nullable=False, index=True),
 )
 

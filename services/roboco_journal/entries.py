@@ -8,11 +8,12 @@ from sqlalchemy import ColumnElement, Text, bindparam, case, func, insert, selec
 from roboco.events.v1.journal_events_pb2 import EntryWritten
 from roboco.journal.v1 import journal_pb2 as pb
 from roboco_common.company import Role
-from roboco_common.database import AnyRow, Database, Transaction
+from roboco_common.database import Database, Transaction
 from roboco_common.errors import Denied, NotFound
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import enum_label, timestamp
+from roboco_common.statements import AnyRow
 from roboco_common.textsearch import newest_with
 from roboco_journal.privacy import readable_by
 from roboco_journal.tables import current_tasks, entries

@@ -8,10 +8,11 @@ from sqlalchemy import BigInteger, ColumnElement, any_, func, literal
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from roboco.journal.v1 import journal_pb2 as pb
-from roboco_common.database import AnyRow, Database
+from roboco_common.database import Database
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.redaction import clip
+from roboco_common.statements import AnyRow
 from roboco_common.textsearch import newest_matches, typed_query
 from roboco_journal.entries import ENTRIES, entry_of, filters_of, weight_of
 from roboco_journal.privacy import OPEN_TO_ALL, readable_by

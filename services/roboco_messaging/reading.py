@@ -6,11 +6,12 @@ from sqlalchemy import ColumnElement, Text, any_, bindparam, desc, literal, sele
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from roboco.messaging.v1 import messaging_pb2 as pb
-from roboco_common.database import AnyRow, Database
+from roboco_common.database import Database
 from roboco_common.errors import Invalid
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
+from roboco_common.statements import AnyRow
 from roboco_common.textsearch import newest_matches, newest_with, typed_query
 from roboco_messaging.access import Access, open_to, place_in, reader
 from roboco_messaging.store import MESSAGES, NEWEST_OF_EACH_CHANNEL, READABLE, message_of, readable_message

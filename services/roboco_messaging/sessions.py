@@ -7,11 +7,12 @@ from sqlalchemy.dialects.postgresql import insert
 
 from roboco.events.v1.messaging_events_pb2 import SessionClosed
 from roboco.messaging.v1 import messaging_pb2 as pb
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_common.textsearch import newest_with
 from roboco_messaging.access import Access, Place, open_to, place_in, reader
 from roboco_messaging.tables import sessions

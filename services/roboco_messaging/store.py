@@ -4,9 +4,10 @@ from sqlalchemy import Text, any_, bindparam, func, select, true
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from roboco.messaging.v1 import messaging_pb2 as pb
-from roboco_common.database import AnyRow, Queries
+from roboco_common.database import Queries
 from roboco_common.errors import NotFound
 from roboco_common.identity import Caller
+from roboco_common.statements import AnyRow
 from roboco_common.textsearch import newest_with
 from roboco_messaging.access import Access, open_to, reader
 from roboco_messaging.tables import messages

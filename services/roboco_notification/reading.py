@@ -4,10 +4,11 @@ from sqlalchemy import BigInteger, bindparam, cast, func, select
 
 from roboco.notification.v1 import notification_pb2 as pb
 from roboco_common.company import CEO
-from roboco_common.database import AnyRow, Database
+from roboco_common.database import Database
 from roboco_common.errors import Denied, NotFound
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
+from roboco_common.statements import AnyRow
 from roboco_common.textsearch import newest_with
 from roboco_notification.store import IS_OPEN, notification_of
 from roboco_notification.tables import notifications

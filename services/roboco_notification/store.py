@@ -10,10 +10,11 @@ from sqlalchemy.dialects.postgresql import insert
 from roboco.events.v1.notification_events_pb2 import NotificationEnded, NotificationSent
 from roboco.notification.v1 import notification_pb2 as pb
 from roboco_common.company import CEO, SYSTEM, Role
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
 from roboco_common.protodata import timestamp
 from roboco_common.redaction import clip
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_notification.tables import deliveries, notifications
 
 LONGEST_SUBJECT, LONGEST_CONTENT = 200, 10_000

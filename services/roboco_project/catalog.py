@@ -8,11 +8,12 @@ from sqlalchemy import bindparam, select, update
 
 from roboco.events.v1.project_events_pb2 import ProjectSaved
 from roboco.project.v1.project_pb2 import Project
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import NotFound, Refused, SetupError, did_you_mean
 from roboco_common.redaction import redact
 from roboco_common.sandbox import Sandbox
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_project.fields import has_commands, recipe_of, slug_of
 from roboco_project.git.command import SECONDS
 from roboco_project.git.mirror import Mirror

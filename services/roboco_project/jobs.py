@@ -20,10 +20,11 @@ from google.protobuf.message import Message
 from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import Internal, Refused, Unavailable
 from roboco_common.redaction import captured
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_common.tracing import span, traceparent
 from roboco_project.git.folders import try_lock
 from roboco_project.git.remote import Unreachable

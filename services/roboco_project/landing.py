@@ -20,13 +20,14 @@ from roboco.project.v1.work_pb2 import (
 )
 from roboco.task.v1.task_service_pb2 import GetTaskRequest
 from roboco.task.v1.task_service_pb2_grpc import TaskServiceStub
-from roboco_common.database import AnyRow, Queries, Transaction
+from roboco_common.database import Queries, Transaction
 from roboco_common.errors import Refused
 from roboco_common.identity import Caller
 from roboco_common.lifecycle import IN_REVIEW
 from roboco_common.protodata import enum_label
 from roboco_common.redaction import captured, clip
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_project.catalog import Catalog
 from roboco_project.fields import slug_of
 from roboco_project.git.branches import target_tip

@@ -16,13 +16,14 @@ from roboco.project.v1.checkout_pb2 import SaveCheckoutRequest, SaveCheckoutResp
 from roboco.project.v1.project_pb2 import WORK_SESSION_STATUS_ABANDONED, WORK_SESSION_STATUS_COMPLETED
 from roboco.project.v1.work_pb2 import Commit
 from roboco.task.v1.task_pb2 import TASK_STATUS_CANCELLED, TASK_STATUS_COMPLETED, Task
-from roboco_common.database import AnyRow, Transaction
+from roboco_common.database import Transaction
 from roboco_common.errors import NotFound, Refused
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import timestamp
 from roboco_common.redaction import captured, redact
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_project.catalog import Catalog
 from roboco_project.fields import slug_of
 from roboco_project.git import mirror as mirrors

@@ -25,7 +25,7 @@ tasks = Table(
     "tasks",
     metadata,
     Column("number", Integer, Identity(), primary_key=True),
-    Column("uuid", Uuid(as_uuid=False), nullable=False, unique=True),
+    Column("uuid", Uuid, nullable=False, unique=True),
     Column("status", Text, nullable=False),
     Column("project", Text, nullable=False),
     Column("team", Text, nullable=False),

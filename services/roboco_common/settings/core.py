@@ -10,7 +10,7 @@ from roboco_common.company import Snake
 
 class CoreSettings(BaseModel):
     database_url: str | None = Field(None, description="An admin URL of your own Postgres. Unset: embedded.")
-    database_pool: int = Field(4, ge=1, description="Pooled connections for each service.")
+    database_pool: int = Field(4, ge=1, description="The most pooled connections of each service.")
     kafka: str | None = Field(None, description="Kafka bootstrap servers. Unset: events go through Postgres.")
     kafka_user: str = Field("roboco", description="The SASL user, if there is a password.")
     kafka_password: SecretStr | None = Field(None, description="Unset: the full stack's own, or else no login.")

@@ -8,13 +8,13 @@ from sqlalchemy.dialects.postgresql import insert
 
 from roboco.project.v1 import forge_pb2 as pb
 from roboco.project.v1.project_pb2 import Project
-from roboco_common.database import AnyRow
 from roboco_common.errors import Invalid, NotFound, Refused, did_you_mean
 from roboco_common.home import write_private
 from roboco_common.identity import Caller
 from roboco_common.paging import Page
 from roboco_common.protodata import enum_label, enum_number, timestamp
 from roboco_common.service import Service
+from roboco_common.statements import AnyRow
 from roboco_project.forges.addresses import PUBLIC_HOSTS, Address, repository_under
 from roboco_project.forges.api import Api, Rejected
 from roboco_project.forges.forge import Forge, name_of
