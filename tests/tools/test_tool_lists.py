@@ -65,7 +65,7 @@ def test_the_fixed_arguments_are_listed_and_enough(name):
 
 
 def test_the_gateway_loads_no_database_library():
-    loaded = "import sys, roboco_mcp.main; print({'sqlalchemy', 'asyncpg'} & set(sys.modules))"
+    loaded = "import sys, roboco_mcp.main; print({'sqlalchemy', 'asyncpg', 'mcp.client'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", loaded], text=True).strip() == "set()"
 
