@@ -1,5 +1,7 @@
 """Editing a task, and giving it to an agent."""
 
+from itertools import count
+
 from sqlalchemy import update
 
 from roboco.events.v1.task_events_pb2 import TaskUpdated
@@ -133,14 +135,22 @@ class Editing:
         return self._company.agents[min(peers, key=lambda slug: slug in task.participants)] if peers else None
 
 
+def _replace_criteria(task: pb.Task, texts: list[str]) -> None:
+    earlier = {criterion.text: (criterion.id, criterion.evidence) for criterion in task.acceptance_criteria}
+    unused = count(max((number for number, _ in earlier.values()), default=0) + 1)
+    task.ClearField("acceptance_criteria")
+    task.acceptance_criteria.extend(numbered(texts))
+    for criterion in task.acceptance_criteria:
+        number, criterion.evidence = earlier.get(criterion.text, (0, ""))
+        # A verdict may be on its way, and its evidence for a number must not count for another text.
+        if task.status in (lc.AWAITING_QA, lc.AWAITING_PR):
+            criterion.id = number or next(unused)
+
+
 def _finish_edit(change: Change, criteria: list[str], fields: str) -> None:
     task = change.task
     if criteria:
-        verdicts = {criterion.text: criterion.evidence for criterion in task.acceptance_criteria}
-        task.ClearField("acceptance_criteria")
-        task.acceptance_criteria.extend(numbered(criteria))
-        for criterion in task.acceptance_criteria:
-            criterion.evidence = verdicts.get(criterion.text, "")
+        _replace_criteria(task, criteria)
     to_review = (
         criteria and task.work.files and not all(criterion.evidence for criterion in task.acceptance_criteria)
     )

@@ -70,9 +70,8 @@ def give_verdict(change: Change, notes: str, evidence: Sequence[Evidence]) -> No
         for c in task.acceptance_criteria
         if not given.get(c.id, c.evidence)
     ]
-    problems += [
-        f"There is no criterion {number}: they run from 1 to {len(known)}." for number in given.keys() - known
-    ]
+    numbers = ", ".join(map(str, sorted(known)))
+    problems += [f"There is no criterion {number}: they are {numbers}." for number in given.keys() - known]
     if problems:
         raise Invalid(
             "MISSING_EVIDENCE", "Give evidence for each criterion. If one does not hold, fail the task.", problems
