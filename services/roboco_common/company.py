@@ -112,7 +112,8 @@ class Company(Section):
     def member(self, typed: str) -> Agent:
         if agent := self.everyone.get(plain_name(typed)):
             return agent
-        raise Invalid("UNKNOWN_AGENT", f"Nobody is called {typed[:60]!r}. {did_you_mean(typed, self.everyone)}")
+        visible = (slug for slug, agent in self.everyone.items() if agent.role != Role.AUDITOR)
+        raise Invalid("UNKNOWN_AGENT", f"Nobody is called {typed[:60]!r}. {did_you_mean(typed, visible)}")
 
     def cell(self, typed: str) -> str:
         if (name := snake_name(typed)) in self.cells:

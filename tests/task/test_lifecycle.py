@@ -1,9 +1,11 @@
 import asyncio
 from pathlib import Path
 
+import pytest
+
 from roboco.events.v1.event_pb2 import CallRefused
 from roboco.task.v1 import task_pb2 as pb
-from roboco_common.errors import Refused
+from roboco_common.errors import Invalid, Refused
 from tests.support.company import eventually, refused
 from tests.support.team import PAPERWORK, commit, git
 
@@ -124,7 +126,7 @@ async def test_qa_gives_evidence_for_each_criterion(team):
 
     assert refusal.value.missing == [
         "Evidence for criterion 2: It is polite.",
-        "There is no criterion 3: they run from 1 to 2.",
+        "There is no criterion 3: they are 1, 2.",
     ]
 
 
@@ -192,6 +194,30 @@ async def test_editing_a_criterion_clears_its_verdict_alone(team):
 
     assert task.status == pb.TASK_STATUS_AWAITING_QA
     assert [criterion.evidence for criterion in task.acceptance_criteria] == ["I ran it.", ""]
+
+
+async def test_a_verdict_on_its_way_does_not_count_for_a_criterion_that_was_edited_meanwhile(team):
+    task_id = await team.task_in("awaiting_qa", acceptance_criteria=["It is polite.", "It greets."])
+    written = [{"id": 1, "evidence": "It says please."}, {"id": 2, "evidence": "It says hello."}]
+
+    await team.pm.UpdateTask(task_id=task_id, acceptance_criteria=["It greets.", "It is brief."])
+
+    with refused("MISSING_EVIDENCE"):
+        await team.qa.PassQa(task_id=task_id, notes="Sound.", criteria=written)
+    again = [written[1], {"id": 3, "evidence": "It is one word."}]
+    task = (await team.qa.PassQa(task_id=task_id, notes="Sound.", criteria=again)).task
+    assert {criterion.text: criterion.evidence for criterion in task.acceptance_criteria} == {
+        "It greets.": "It says hello.",
+        "It is brief.": "It is one word.",
+    }
+
+
+async def test_a_mistyped_name_does_not_give_the_auditor_away(team):
+    for typed in ("auditer", "zzz"):
+        with pytest.raises(Invalid) as refusal:
+            await team.pm.CreateTask(title="Greet", acceptance_criteria=["It greets."], assigned_to=typed)
+
+        assert "Nobody is called" in str(refusal.value) and "auditor" not in str(refusal.value)
 
 
 async def test_each_role_edits_its_own_fields(team):
