@@ -17,6 +17,7 @@ _IS = rf"{_SPACE}(?:=>|:=|(?::[ ]?\w{{1,20}}[ ])?=|:){_SPACE}"
 # After these, a quote does not open a value. It ends a string, as in input("Password: ") or {"label": "Token:"}.
 _AFTER_STRING = r"""\s*+(?:\\[nrt]\s*+)*+[,:;)}\]]|\s*+[+%.]\s|\+\w{1,40}\+|\.\w{1,40}\(|\s*+/?>"""
 _VALUES = (
+    *((quote * 3, r"""[^'"\\\n]++""", quote * 3) for quote in ("'", '"', r'\\"', r'\\\\\\"')),
     ('"', r'(?:[^"\\\n]|\\.)++', '"'),
     # Inside a JSON string, and inside JSON that is itself in one.
     (r'\\"', r'(?:[^"\\\n]|\\\\\\["\\]|\\[^"\n])++', r'\\"'),
@@ -80,6 +81,7 @@ _HEADER = re.compile(
     re.I,
 )
 _IN_URL = re.compile(r"""://[^\s:/@"\\]{0,200}+:([^\s/@"'\\]{1,500}+)(?=@)""")
+_IN_XML = re.compile(rf"""(?=[ademprst]){_NAME}>([^\s<>"'\\]{{6,500}}+)(?=</)""", re.I)
 _NAME_HINTS = ("key", "secret", "passw", "passphrase", "token", "_pass", "_pwd")
 
 
@@ -93,8 +95,14 @@ def redact(text: str) -> str:
     if "bearer " in lowered or "authorization" in lowered:
         text = _HEADER.sub(rf"\1{MARK}", text)
     if "://" in text:
-        text = _IN_URL.sub(lambda found: found[0] if _STOCK.fullmatch(found[1]) else _without(found, 1), text)
-    return _ASSIGNED.sub(_assignment, text) if any(hint in lowered for hint in _NAME_HINTS) else text
+        text = _IN_URL.sub(_unless_stock, text)
+    if not any(hint in lowered for hint in _NAME_HINTS):
+        return text
+    return _ASSIGNED.sub(_assignment, _IN_XML.sub(_unless_stock, text) if "</" in text else text)
+
+
+def _unless_stock(found: re.Match[str]) -> str:
+    return found[0] if _STOCK.fullmatch(found[1]) else _without(found, 1)
 
 
 def _assignment(found: re.Match[str]) -> str:

@@ -62,6 +62,10 @@ FORMS = [
     "MYSQL_PWD=@",
     "**Password:** @",
     "password: `@`",
+    "<password>@</password>",
+    "<server><db.apiKey>@</db.apiKey></server>",
+    'secret = """@"""',
+    "token = '''@'''",
 ]
 ORDINARY = [
     "The token: expired, so the password reset failed. Keep the secret out of the logs.",
@@ -99,6 +103,7 @@ ORDINARY = [
     "SECRET_KEY=changeme POSTGRES_PASSWORD=postgres",
     "postgres://user:password@host/db or postgres://postgres:postgres@localhost/app",
     'QA_PASS = "qa_pass"',
+    "<password>${env.DB_PASSWORD}</password> <secret>changeme</secret> <label for=password>Password</label>",
     '{"jsonwebtoken": "^9.0.2", "registry-auth-token": "5.1.0"}',
     'tiktoken = ">=0.7,<1" and jsonwebtoken = "9"',
     'token = "+"; eos_token = "</s>"; pad_token = "[PAD]"; csrf_token="<%= token %>"',
