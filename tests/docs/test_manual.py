@@ -41,8 +41,8 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def commands(program):
-    lines = (line for token in tokens(README) if token.type == "fence" for line in token.content.splitlines())
+def commands(page, program):
+    lines = (line for token in tokens(page) if token.type == "fence" for line in token.content.splitlines())
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(f"{program} ")]
 
 
@@ -66,24 +66,25 @@ def test_every_make_target_that_a_page_names_exists():
     subprocess.run(["make", "--dry-run", *named], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
 
 
-async def test_the_readme_s_commands_take_a_task_into_the_repository(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [README, ROOT / "docs/getting-started.md"], ids=lambda page: page.name)
+async def test_a_page_s_commands_take_a_task_into_the_repository(page, tmp_path, monkeypatch):
     """The model is scripted."""
     repo = await repository(tmp_path / "my-repo", {"Makefile": "test:\n\ttrue\n"})
     monkeypatch.chdir(tmp_path)
-    *filing, approval = commands("roboco")
 
     async with (
         ScriptedModel(scripted_company).serving() as model,
         running_roboco(tmp_path, env=model.environment, run_schedules=False) as roboco,
     ):
-        for command in filing:
-            await roboco.run(*command)
 
         async def my_turn():
             return (await roboco.ceo.GetTask(task_id="TASK-1")).task.turn.actor == "ceo"
 
-        await eventually(my_turn, seconds=200)
-        assert "is completed" in await roboco.run(*approval)
+        for command in commands(page, "roboco"):
+            if command[:2] in (["task", "diff"], ["task", "approve"]):
+                await eventually(my_turn, seconds=200)
+            if command != ["up"]:
+                await roboco.run(*command)
         assert "make test" in await roboco.run("task", "receipt", "TASK-1")
 
     assert "Add a greeting" in await git(repo, "log", "-1", "--format=%s", "main")

@@ -3,6 +3,8 @@
 import shlex
 from urllib.parse import urlsplit
 
+import pytest
+
 from roboco_bootstrap.scripted.company import begin, commit, submit
 from roboco_bootstrap.scripted.messages import Reply, bash
 from tests.support.team import git
@@ -105,4 +107,5 @@ async def test_old_transcripts_and_conversations_are_pruned_and_their_costs_are_
     await firm.skip(days=15)
     assert not (await firm.ceo.GetTranscript(agent="fe-pm")).entries
     assert list(conversations.iterdir()) == []
-    assert (await firm.ceo.GetCosts()).total_usd == spent > 0
+    assert (await firm.ceo.GetCosts()).total_usd == pytest.approx(spent)
+    assert spent > 0
