@@ -25,7 +25,7 @@ from tests.support.running import Roboco, family
 from tests.support.team import repository
 
 CLIENTS, MANY_CLIENTS = 18, 180
-SECONDS, IDLE_SECONDS, RESTARTS = 4, 20, 3
+SECONDS, IDLE_SECONDS, RESTARTS = 4, 40, 3
 WORDS = re.findall(
     r"\w+", "parser cache retry window limit header schema index branch review login order cart test fix"
 )

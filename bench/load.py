@@ -15,6 +15,7 @@ from tests.support.mcp import ENVELOPE, REVISION
 
 WARM_UP_SECONDS = 1.0
 PATIENCE_SECONDS = 20.0
+SETTLE_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ async def idle_footprint(processes, seconds):
     def cpu_seconds():
         return total(processes(), lambda process: sum(process.cpu_times()[:4]))
 
-    await asyncio.sleep(5)
+    await asyncio.sleep(SETTLE_SECONDS)
     before = cpu_seconds()
     await asyncio.sleep(seconds)
     cpu = (cpu_seconds() - before) / seconds * 100

@@ -27,6 +27,10 @@ TUNING = {
     "max_wal_senders": "0",
     "max_logical_replication_workers": "0",
     "io_method": "sync",
+    # Shared memory is set aside for each of these, and we use no asynchronous reads and no serializable transactions.
+    "io_max_concurrency": "1",
+    "max_pred_locks_per_transaction": "10",
+    "autovacuum_worker_slots": "3",
     "jit": "off",
     "timezone": "UTC",
     "log_checkpoints": "off",

@@ -43,7 +43,8 @@ class Reading:
 
     async def list_tasks(self, request: rpc.ListTasksRequest, caller: Caller) -> rpc.ListTasksResponse:
         page = Page.of(request)
-        query = _NEWEST.where(*self._scope(request.team, request.project))
+        scope = self._scope(request.team, request.project)
+        query = _NEWEST.where(*scope) if scope else _NEWEST
         if request.statuses:
             query = query.where(tasks.c.status.in_([lc.status_label(status) for status in request.statuses]))
         if request.open_only:
@@ -60,9 +61,10 @@ class Reading:
             query = query.where(matches | (tasks.c.number == int(named[1])) if named else matches)
         found_rows = await self._db.rows(query, before=min(page.before, LARGEST_INTEGER), most=page.limit)
         rows, next_page = page.cut(found_rows, lambda row: row.number, lambda row: len(row.basic))
-        return rpc.ListTasksResponse(
-            tasks=[pb.Task.FromString(row.basic) for row in rows], next_page_token=next_page
-        )
+        response = rpc.ListTasksResponse(next_page_token=next_page)
+        for row in rows:
+            response.tasks.add().ParseFromString(row.basic)
+        return response
 
     async def count_tasks(self, request: rpc.CountTasksRequest, caller: Caller) -> rpc.CountTasksResponse:
         labels = [lc.status_label(status) for status in (*lc.OPEN, *lc.ENDED)]
