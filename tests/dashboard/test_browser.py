@@ -168,6 +168,52 @@ async def test_the_ceo_answers_a_blocker_a_request_and_a_flag_in_the_inbox(team,
     assert Path(await (await download.value).path()).read_text().startswith("by,name,cost_usd,runs")
 
 
+async def through_dialog(page, action, says, **typed):
+    await button(page, action).click()
+    dialog = page.get_by_role("dialog")
+    for field, text in typed.items():
+        await dialog.locator(f"[name={field}]").fill(text)
+    await button(dialog, action).click()
+    await expect(page.get_by_role("status")).to_contain_text(says)
+
+
+async def test_an_initiative_is_filed_activated_assigned_given_money_and_cancelled(team, page):
+    await enter(page, team.company, "/new/initiative")
+    await page.get_by_label("What do you want?").fill("Greet the guests")
+    await button(page, "Start initiative").click()
+
+    await through_dialog(page, "Activate", "Activated TASK-1", acceptance_criteria="It greets.")
+    await through_dialog(page, "Reassign", "Assigned to be-pm", reason="It is small.")
+    await through_dialog(page, "Raise budget", "The budget is now $75", limit_usd="75")
+    await through_dialog(page, "Cancel task", "Cancelled TASK-1", reason="Not now.")
+
+    task = await team.get("TASK-1")
+    assert (task.acceptance_criteria[0].text, task.owner, task.cancel_reason) == (
+        "It greets.",
+        "be-pm",
+        "Not now.",
+    )
+
+
+async def test_a_task_is_sent_back_then_spot_checked_and_reverted(team, page):
+    task_id = await team.task_in("awaiting_ceo_approval", files={"greet.py": "hello\n"})
+    await enter(page, team.company, f"/tasks/{task_id}")
+    await through_dialog(page, "Request changes", f"Sent back {task_id}", reason="Say it louder.")
+    await team.walk(task_id, "completed")
+
+    await enter(page, team.company, "/audit/reports")
+    await button(page, "Run spot checks").click()
+    await expect(page.get_by_role("status")).to_contain_text("Checked 1 completed")
+    await through_dialog(page, "Request an audit", "The auditor is on it", instructions="The greeting.")
+    await enter(page, team.company, "/audit/trail")
+    await button(page, "Verify the trail").click()
+    await expect(page.get_by_role("status")).to_contain_text("Intact")
+    await enter(page, team.company, f"/tasks/{task_id}")
+    await through_dialog(page, "Revert", "Reverted on main")
+
+    assert not (team.repo / "greet.py").exists()
+
+
 async def test_a_channel_is_live_and_a_draft_outlasts_an_outage(team, page):
     await enter(page, team.company, "/channels/backend-cell")
     composer = page.get_by_role("textbox", name="Message #backend-cell")
