@@ -1,14 +1,12 @@
 """A service's own Postgres schema. A transaction commits its changes, its events and its answer together."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from datetime import datetime
 from functools import cache
 from typing import Any
 from uuid import uuid4
 
-import asyncpg
 from google.protobuf.message import Message
 from sqlalchemy import Executable, Insert, LargeBinary, Text, Update, bindparam, func, insert, select
 from sqlalchemy.dialects.postgresql import ARRAY
@@ -16,25 +14,15 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from roboco.events.v1.event_pb2 import Event
 from roboco_common.calls import current_call
 from roboco_common.clock import Clock
-from roboco_common.errors import Invalid, Unavailable
+from roboco_common.connections import Connections, Lent, atomic, translated_errors
+from roboco_common.errors import Invalid
 from roboco_common.schema import answers, outbox
 from roboco_common.statements import AnyRow, named, render
 from roboco_common.tracing import annotate, inner_span, traceparent
 
 # Kafka takes 1 MiB. A larger event would commit and then block the outbox for good.
 LARGEST_EVENT = 900_000
-# SQLSTATE classes: connection lost, deadlock, out of disk or memory, shutting down.
-PASSING_FAULTS = ("08", "40", "53", "57")
-# asyncpg raises its own when it has read that the server is closing the connection, and not yet the socket's end.
-CUT_OFF = (OSError, asyncpg.InternalClientError)
-# The pool takes a connection back as soon as it is lost.
-LOST = ("is closed", "released back to the pool")
 TRACED_SQL = 600
-CONNECT_SECONDS, STATEMENT_SECONDS, POOL_WAIT_SECONDS = 10, 120, 30
-# Each connection is a process of Postgres, so all but one are closed when they have been idle this long.
-POOL_IDLE_SECONDS = 15
-
-type Lent = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 
 _EMIT = insert(outbox).from_select(
     ["key", "event"],
@@ -51,30 +39,6 @@ _ANSWER = insert(answers).values(
 @cache
 def _as_one(main: Insert | Update, *others: Insert | Update) -> Executable:
     return main.add_cte(*(other.cte() for other in others))
-
-
-class Conflict(Exception):
-    """A unique constraint settled a race, and this transaction lost it."""
-
-    def __init__(self, constraint: str) -> None:
-        super().__init__(f"The constraint {constraint} refused the change.")
-        self.constraint = constraint
-
-
-@contextmanager
-def translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except asyncpg.UniqueViolationError as error:
-        raise Conflict(error.constraint_name or "") from None
-    except (asyncpg.PostgresError, asyncpg.InterfaceError, *CUT_OFF) as error:
-        lost = isinstance(error, asyncpg.InterfaceError) and any(sign in str(error) for sign in LOST)
-        if lost or isinstance(error, CUT_OFF) or getattr(error, "sqlstate", "")[:2] in PASSING_FAULTS:
-            guidance = (
-                f"Postgres could not serve the call ({str(error) or type(error).__name__}). Wait, then try again."
-            )
-            raise Unavailable("DATABASE_UNAVAILABLE", guidance) from None
-        raise
 
 
 async def _send(connection: Lent, method: str, statement: Executable, parameters: dict[str, Any]) -> Any:
@@ -182,49 +146,12 @@ class Database(Queries):
     """Outside a transaction, each statement commits by itself in one round trip."""
 
     def __init__(self, url: str, pool_size: int, clock: Clock) -> None:
-        self.url = url
+        self.connections = Connections(url, pool_size)
         self._clock = clock
-        self._pool_size = pool_size
-        self._pool: asyncpg.Pool[asyncpg.Record] | None = None
-        self._opening = asyncio.Lock()
         self.on_events: Callable[[], None] = lambda: None
 
-    async def connect(self) -> asyncpg.Connection[asyncpg.Record]:
-        """A connection outside the pool, for LISTEN and advisory locks, which a pool would lose."""
-        return await asyncpg.connect(self.url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS)
-
-    async def _open_pool(self) -> asyncpg.Pool[asyncpg.Record]:
-        async with asyncio.timeout(POOL_WAIT_SECONDS), self._opening:
-            self._pool = self._pool or await asyncpg.create_pool(
-                self.url,
-                min_size=1,
-                max_size=self._pool_size,
-                max_inactive_connection_lifetime=POOL_IDLE_SECONDS,
-                # Nothing outlasts a transaction here, and a reset would cost each use a round trip.
-                reset=_leave_as_it_is,
-                timeout=CONNECT_SECONDS,
-                command_timeout=STATEMENT_SECONDS,
-            )
-            return self._pool
-
-    @asynccontextmanager
-    async def _lent(self) -> AsyncIterator[Lent]:
-        with translated_errors():
-            pool = self._pool or await self._open_pool()
-            connection = await pool.acquire(timeout=POOL_WAIT_SECONDS)
-        try:
-            yield connection
-        except asyncio.CancelledError, Unavailable:
-            # To take it back whole, the pool would wait for a server that may be frozen.
-            with suppress(asyncpg.InterfaceError):
-                connection.terminate()
-            raise
-        finally:
-            with translated_errors():
-                await pool.release(connection)
-
     async def _run(self, method: str, statement: Executable, parameters: dict[str, Any]) -> Any:
-        async with self._lent() as connection:
+        async with self.connections.lent() as connection:
             return await _send(connection, method, statement, parameters)
 
     @asynccontextmanager
@@ -234,7 +161,7 @@ class Database(Queries):
         An optimistic one saves three round trips. It holds no locks and changes data only by one `write`, which
         must break a constraint if what it read has changed since.
         """
-        async with self._lent() as connection, nullcontext() if optimistic else _atomic(connection):
+        async with self.connections.lent() as connection, nullcontext() if optimistic else atomic(connection):
             tx = Transaction(connection, self._clock.now(), optimistic)
             yield tx
             emitted = await tx.flush()
@@ -244,26 +171,4 @@ class Database(Queries):
             callback()
 
     async def close(self) -> None:
-        if self._pool:
-            self._pool.terminate()
-
-
-async def _leave_as_it_is(_connection: object) -> None:
-    pass
-
-
-@asynccontextmanager
-async def _atomic(connection: Lent) -> AsyncIterator[None]:
-    with translated_errors():
-        await connection.execute("BEGIN")
-    try:
-        yield
-    except asyncio.CancelledError, Unavailable:
-        # The connection is about to be cut, which rolls back too.
-        raise
-    except BaseException:
-        with translated_errors():
-            await connection.execute("ROLLBACK")
-        raise
-    with translated_errors():
-        await connection.execute("COMMIT")
+        self.connections.close()

@@ -9,7 +9,8 @@ import asyncpg
 from roboco.events.v1.event_pb2 import Event
 from roboco_common import tracing
 from roboco_common.bus import Bus, Record
-from roboco_common.database import Database, translated_errors
+from roboco_common.connections import translated_errors
+from roboco_common.database import Database
 from roboco_common.loops import Loop
 from roboco_common.protodata import moment
 
@@ -25,7 +26,7 @@ _TURN = "hashtext(current_schema), 0"
 
 async def relay(db: Database, bus: Bus, topic: str, loop: Loop) -> None:
     with translated_errors():
-        connection = await db.connect()
+        connection = await db.connections.dedicated()
         try:
             # A frozen replica loses its turn. A lost delete only repeats a delivery, so it need not wait for the disk.
             await connection.execute("SET idle_session_timeout = '60s'; SET synchronous_commit = off")

@@ -9,7 +9,8 @@ from sqlalchemy import insert, select
 from roboco.project.v1 import project_pb2 as pb
 from roboco.project.v1.project_pb2 import Project, Trial
 from roboco.project.v1.work_pb2 import CHECK_OUTCOME_UNKNOWN, CheckReport
-from roboco_common.database import Conflict, Transaction
+from roboco_common.connections import Conflict
+from roboco_common.database import Transaction
 from roboco_common.errors import AlreadyExists, Invalid, Refused, did_you_mean
 from roboco_common.identity import Caller
 from roboco_common.paging import Page

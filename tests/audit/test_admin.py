@@ -65,7 +65,7 @@ async def test_health_shows_a_failing_loop_and_a_consumer_that_falls_behind(audi
     faults.clear()
     await eventually(lambda: health(lambda health: health.healthy and not health.consumer_lag))
 
-    blocker = await company.service("audit").db.connect()
+    blocker = await company.service("audit").db.connections.dedicated()
     async with blocker.transaction():
         await blocker.execute("LOCK trail_head")
         await audit.refuse("be-qa")

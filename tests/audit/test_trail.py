@@ -91,7 +91,7 @@ async def test_a_watcher_gets_what_is_new_and_can_go_on_where_it_stopped(filled)
 
 @pytest.mark.parametrize("statement", ["UPDATE trail SET actor = 'x'", "DELETE FROM trail", "TRUNCATE trail"])
 async def test_the_services_own_role_cannot_change_the_trail_in_passing(filled, statement):
-    connection = await filled.company.service("audit").db.connect()
+    connection = await filled.company.service("audit").db.connections.dedicated()
     try:
         with pytest.raises(asyncpg.RaiseError, match="append-only"):
             await connection.execute(statement)

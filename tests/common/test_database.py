@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import JSON, Enum, Integer, Numeric, TypeDecorator, bindparam, func, insert, literal, select
 
 from roboco_bootstrap.schemas import PACKAGES
-from roboco_common import database
+from roboco_common import connections
 from roboco_common.clock import Clock
 from roboco_common.database import Database
 from roboco_common.errors import Invalid, Unavailable
@@ -72,7 +72,7 @@ async def test_a_connection_lost_within_a_transaction_is_an_outage(storage, db):
 
 
 async def test_all_but_one_connection_are_closed_after_a_burst(storage, db, monkeypatch):
-    monkeypatch.setattr(database, "POOL_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(connections, "POOL_IDLE_SECONDS", 0.2)
     slow = select(func.pg_backend_pid(), func.pg_sleep(0.5))
     pids = set(await asyncio.gather(*(db.value(slow) for _ in range(3))))
 

@@ -9,8 +9,9 @@ from sqlalchemy import func, insert, select
 from roboco.events.v1.event_pb2 import CallRefused as Sample
 from roboco.events.v1.event_pb2 import Event
 from roboco_common.clock import Clock
+from roboco_common.connections import translated_errors
 from roboco_common.consumer import Consumer
-from roboco_common.database import Database, translated_errors
+from roboco_common.database import Database
 from roboco_common.errors import Unavailable
 from roboco_common.schema import answers
 from tests.support.company import eventually, refused
@@ -55,7 +56,7 @@ async def test_a_transaction_that_fails_publishes_nothing(company):
 
 async def test_an_event_of_a_slow_transaction_is_not_skipped(company):
     db = company.service("journal").db
-    slow = await db.connect()
+    slow = await db.connections.dedicated()
     async with slow.transaction():
         await slow.execute(
             "INSERT INTO outbox (key, event) VALUES ('slow', $1)", event_of("slow").SerializeToString()
@@ -131,7 +132,7 @@ async def test_calls_and_events_go_on_after_every_connection_is_cut(company):
 
 
 async def test_a_service_cannot_read_another_schema(company):
-    connection = await company.service("journal").db.connect()
+    connection = await company.service("journal").db.connections.dedicated()
     try:
         with pytest.raises(Exception, match="permission denied for schema task"):
             await connection.fetch("SELECT FROM task.tasks")
@@ -144,7 +145,7 @@ async def test_a_connection_that_postgres_has_just_ended_is_an_outage_and_no_fau
     db = Database(storage.home.database_url("journal"), 1, Clock())
     # After one of these numbers of turns, the driver has read the server's farewell and not yet the socket's end.
     for turns in range(4):
-        connection = await db.connect()
+        connection = await db.connections.dedicated()
         pid = await db.value(select(func.pg_backend_pid())) if pooled else connection.get_server_pid()
         with ThreadPoolExecutor() as thread:
             thread.submit(asyncio.run, storage.sql("SELECT pg_terminate_backend($1, 60000)", pid)).result()

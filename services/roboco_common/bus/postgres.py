@@ -9,7 +9,7 @@ from typing import Any
 import asyncpg
 
 from roboco_common.bus import RETENTION_DAYS, Handler, Record
-from roboco_common.database import translated_errors
+from roboco_common.connections import translated_errors
 
 BATCH = 200
 # NOTIFY is only a hint. This is also how soon a standby member takes over.

@@ -16,7 +16,8 @@ from roboco.events.v1.event_pb2 import SecretRedacted
 from roboco_common import metrics
 from roboco_common.calls import Call, current_call
 from roboco_common.company import Role
-from roboco_common.database import Conflict, Database
+from roboco_common.connections import Conflict
+from roboco_common.database import Database
 from roboco_common.errors import Denied, Exhausted, Internal, Refused, Unavailable
 from roboco_common.identity import Authenticator, Caller
 from roboco_common.refusals import RECORDED_REFUSALS_PER_MINUTE, STRANGER, refusal_event
