@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Each of the many processes that tests and benchmarks start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench demo up stack test test-live chaos lint proto docs migration fixture lock setup
 
@@ -16,11 +18,11 @@ up: $(READY)  ## Run your own company
 stack: $(READY)  ## The compose file's processes, on Kafka, without Docker
 	@$(BIN)/python -m roboco_bootstrap.stack deploy/compose.yaml $(if $(REPLICAS),deploy/replicas.yaml)
 
-bench: $(READY)  ## RoboCo beside its peers, then every tool, page and command. About 25 minutes.
+bench: $(READY)  ## RoboCo beside its peers, then every tool, page and command. About 20 minutes.
 	for part in calls tour wake checkouts pages events; do $(BIN)/python -m bench.$$part || exit; done
 
 test: lint  ## Everything that CI runs
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 test-live: $(READY)  ## One agent on a real model, for up to $5. Needs ROBOCO_LIVE_API_KEY
 	$(BIN)/pytest -q -s --timeout 1200 tests/live/real_model.py

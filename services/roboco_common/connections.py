@@ -14,7 +14,7 @@ PASSING_FAULTS = ("08", "40", "53", "57")
 CUT_OFF = (OSError, asyncpg.InternalClientError)
 # The pool takes a connection back as soon as it is lost.
 LOST = ("is closed", "released back to the pool")
-CONNECT_SECONDS, STATEMENT_SECONDS, POOL_WAIT_SECONDS = 10, 120, 30
+CONNECT_SECONDS, STATEMENT_SECONDS, CLOSE_SECONDS, POOL_WAIT_SECONDS = 10, 120, 2, 30
 # Each connection is a process of Postgres, so all but one are closed when they have been idle this long.
 POOL_IDLE_SECONDS = 15
 
@@ -78,9 +78,9 @@ class Connections:
         try:
             yield connection
         except asyncio.CancelledError, Unavailable:
-            # To take it back whole, the pool would wait for a server that may be frozen.
-            with suppress(asyncpg.InterfaceError):
-                connection.terminate()
+            # This cancels what still runs there. To take it back whole, the pool would wait for a frozen server.
+            with suppress(asyncpg.InterfaceError, *CUT_OFF):
+                await connection.close(timeout=CLOSE_SECONDS)
             raise
         finally:
             with translated_errors():
@@ -102,7 +102,7 @@ async def atomic(connection: Lent) -> AsyncIterator[None]:
     try:
         yield
     except asyncio.CancelledError, Unavailable:
-        # The connection is about to be cut, which rolls back too.
+        # The connection is about to be closed, which rolls back too.
         raise
     except BaseException:
         with translated_errors():

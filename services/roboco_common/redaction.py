@@ -80,8 +80,8 @@ _HEADER = re.compile(
     r"""(bearer |authorization\\{0,3}["']?: \\{0,3}["']?(?:basic|token) )(?=[\w+/=.~-]{0,64}[\d=])[\w+/=.~-]{16,}""",
     re.I,
 )
-_IN_URL = re.compile(r"""://[^\s:/@"\\]{0,200}+:([^\s/@"'\\]{1,500}+)(?=@)""")
-_IN_XML = re.compile(rf"""(?=[ademprst]){_NAME}>([^\s<>"'\\]{{6,500}}+)(?=</)""", re.I)
+_IN_URL = re.compile(r"""://[^\s:/@"\\]{0,200}+:(?P<value>[^\s/@"'\\]{1,500}+)(?=@)""")
+_IN_XML = re.compile(rf"""<([\w.:-]{{0,40}}?{_NAME})>(?P<value>[^\s<>"'\\]{{6,500}}+)(?=</\1>)""", re.I)
 _NAME_HINTS = ("key", "secret", "passw", "passphrase", "token", "_pass", "_pwd")
 
 
@@ -102,7 +102,7 @@ def redact(text: str) -> str:
 
 
 def _unless_stock(found: re.Match[str]) -> str:
-    return found[0] if _STOCK.fullmatch(found[1]) else _without(found, 1)
+    return found[0] if _STOCK.fullmatch(found["value"]) else _without(found, "value")
 
 
 def _assignment(found: re.Match[str]) -> str:

@@ -114,7 +114,7 @@ class Sandbox:
         words = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         # Empty stand-ins: Python complains at every start about an editable install whose folder is missing.
         for folder in self.toolchains.editable_folders():
-            if folder.is_dir() and not inside(folder, SYSTEM):
+            if folder.is_dir() and not (inside(folder, SYSTEM) or inside(folder.resolve(), SYSTEM)):
                 words += ["--dir", str(folder)]
         shown = [folder for folder in SYSTEM if folder.exists() and not folder.is_symlink()]
         shown += self.toolchains.shown

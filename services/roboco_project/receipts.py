@@ -153,7 +153,7 @@ def markdown_of(receipt: Receipt) -> str:
     checks = receipt.checks
     lines = [f"## {receipt.task_id}: {_text(receipt.title)}", "", "### Criteria", ""]
     lines += [
-        f"{it.id}. {_text(it.text)}  \n   QA: {_text(it.evidence) or 'no verdict'}" for it in receipt.criteria
+        f"- **{it.id}.** {_text(it.text)}  \n  QA: {_text(it.evidence) or 'no verdict'}" for it in receipt.criteria
     ]
     if checks.tree:
         lines += ["", "### Checks", "", f"RoboCo ran these in a clean checkout of tree `{checks.tree}`.", ""]

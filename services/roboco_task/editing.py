@@ -137,13 +137,16 @@ class Editing:
 
 def _replace_criteria(task: pb.Task, texts: list[str]) -> None:
     earlier = {criterion.text: (criterion.id, criterion.evidence) for criterion in task.acceptance_criteria}
-    unused = count(max((number for number, _ in earlier.values()), default=0) + 1)
+    books = task.bookkeeping
+    books.highest_criterion = max(books.highest_criterion, *(number for number, _ in earlier.values()), 0)
+    unused = count(books.highest_criterion + 1)
+    in_review = not {task.status, *books.return_to}.isdisjoint((lc.AWAITING_QA, lc.AWAITING_PR))
     task.ClearField("acceptance_criteria")
     task.acceptance_criteria.extend(numbered(texts))
     for criterion in task.acceptance_criteria:
         number, criterion.evidence = earlier.get(criterion.text, (0, ""))
         # A verdict may be on its way, and its evidence for a number must not count for another text.
-        if task.status in (lc.AWAITING_QA, lc.AWAITING_PR):
+        if in_review:
             criterion.id = number or next(unused)
 
 

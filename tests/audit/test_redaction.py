@@ -103,6 +103,7 @@ ORDINARY = [
     "SECRET_KEY=changeme POSTGRES_PASSWORD=postgres",
     "postgres://user:password@host/db or postgres://postgres:postgres@localhost/app",
     'QA_PASS = "qa_pass"',
+    "<x><token>a</token>plaintext</x> <b>Use <token>,then,go</b>",
     "<password>${env.DB_PASSWORD}</password> <secret>changeme</secret> <label for=password>Password</label>",
     '{"jsonwebtoken": "^9.0.2", "registry-auth-token": "5.1.0"}',
     'tiktoken = ">=0.7,<1" and jsonwebtoken = "9"',

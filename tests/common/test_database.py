@@ -61,6 +61,21 @@ async def test_a_transaction_that_fails_leaves_nothing_and_gives_its_connection_
     assert await db.rows(select(answers).where(answers.c.request_key == "undone")) == []
 
 
+async def test_a_cancelled_statement_does_not_go_on_in_postgres(storage, db):
+    def sleepers():
+        return storage.sql(
+            "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'SELECT pg_sleep%'"
+        )
+
+    sleeping = asyncio.create_task(db.value(select(func.pg_sleep(100))))
+    await eventually(sleepers)
+
+    sleeping.cancel()
+
+    await asyncio.wait([sleeping])
+    assert not await sleepers()
+
+
 async def test_a_connection_lost_within_a_transaction_is_an_outage(storage, db):
     with pytest.raises(Unavailable):
         async with db.transaction() as tx:

@@ -212,6 +212,16 @@ async def test_a_verdict_on_its_way_does_not_count_for_a_criterion_that_was_edit
     }
 
 
+async def test_a_criterion_s_number_is_not_used_again_while_the_review_is_open_or_blocked(team):
+    task_id = await team.task_in("awaiting_qa", acceptance_criteria=["It greets.", "It is polite."])
+    await team.pm.UpdateTask(task_id=task_id, acceptance_criteria=["It greets."])
+    await team.qa.BlockTask(task_id=task_id, reason="No host.", what_needed="A host.")
+
+    task = (await team.pm.UpdateTask(task_id=task_id, acceptance_criteria=["It is brief.", "It greets."])).task
+
+    assert [criterion.id for criterion in task.acceptance_criteria] == [3, 1]
+
+
 async def test_a_mistyped_name_does_not_give_the_auditor_away(team):
     for typed in ("auditer", "zzz"):
         with pytest.raises(Invalid) as refusal:

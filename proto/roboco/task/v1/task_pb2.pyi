@@ -499,7 +499,7 @@ class Criterion(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     id: _builtins.int
-    """Numbered from 1."""
+    """Numbered from 1. A text that changes during a review gets a number that the task has not used."""
     text: _builtins.str
     evidence: _builtins.str
     """How QA saw that it holds. Empty: no verdict."""
@@ -794,6 +794,7 @@ class Bookkeeping(_message.Message):
     RESERVED_FIELD_NUMBER: _builtins.int
     CHILDREN_AT_SUBMISSION_FIELD_NUMBER: _builtins.int
     DEADLINE_MISSED_FIELD_NUMBER: _builtins.int
+    HIGHEST_CRITERION_FIELD_NUMBER: _builtins.int
     check_attempt: _builtins.int
     landing_attempt: _builtins.int
     trial_checks: _builtins.bool
@@ -804,6 +805,8 @@ class Bookkeeping(_message.Message):
     children_at_submission: _builtins.int
     """How many children had ended when this parent was last submitted."""
     deadline_missed: _builtins.bool
+    highest_criterion: _builtins.int
+    """The highest number that a criterion has had before an edit."""
     @_builtins.property
     def stages_reached(self) -> _containers.RepeatedScalarFieldContainer[Global___TaskStatus.ValueType]: ...
     @_builtins.property
@@ -822,10 +825,11 @@ class Bookkeeping(_message.Message):
         reserved: _builtins.bool = ...,
         children_at_submission: _builtins.int = ...,
         deadline_missed: _builtins.bool = ...,
+        highest_criterion: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_attempt", b"check_attempt", "children_at_submission", b"children_at_submission", "deadline_missed", b"deadline_missed", "landing_attempt", b"landing_attempt", "reserved", b"reserved", "return_to", b"return_to", "saw_red_base", b"saw_red_base", "stages_reached", b"stages_reached", "trial_checks", b"trial_checks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_attempt", b"check_attempt", "children_at_submission", b"children_at_submission", "deadline_missed", b"deadline_missed", "highest_criterion", b"highest_criterion", "landing_attempt", b"landing_attempt", "reserved", b"reserved", "return_to", b"return_to", "saw_red_base", b"saw_red_base", "stages_reached", b"stages_reached", "trial_checks", b"trial_checks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
