@@ -22,7 +22,7 @@ bench: $(READY)  ## RoboCo beside its peers, then every tool, page and command. 
 	for part in calls tour wake checkouts pages events; do $(BIN)/python -m bench.$$part || exit; done
 
 test: lint  ## Everything that CI runs
-	$(BIN)/pytest -q -n 4 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 test-live: $(READY)  ## One agent on a real model, for up to $5. Needs ROBOCO_LIVE_API_KEY
 	$(BIN)/pytest -q -s --timeout 1200 tests/live/real_model.py

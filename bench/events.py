@@ -31,10 +31,13 @@ TRACED_CALLS = ("write: progress", "read: get")
 @asynccontextmanager
 async def companies(folder):
     """Starts services in this process, on either bus."""
-    async with embedded_postgres(folder / "postgres") as url, local_kafka(folder / "kafka") as servers:
-        storage = await Storage.create(url, folder / "storage")
+    async with (
+        embedded_postgres(folder / "postgres") as url,
+        local_kafka(folder / "kafka") as servers,
+        Storage.created(url, folder / "storage") as storage,
+    ):
         yield lambda bus, *components: running_company(
-            storage, folder / bus, components, kafka=servers if bus == "kafka" else None
+            storage, folder / bus, components, database_pool=4, kafka=servers if bus == "kafka" else None
         )
 
 

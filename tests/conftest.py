@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import AsyncExitStack
 
@@ -21,6 +22,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# As in `host.py`.
+gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +40,8 @@ async def kafka(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 async def storage(postgres_url, tmp_path_factory):
-    return await Storage.create(postgres_url, tmp_path_factory.mktemp("storage"))
+    async with Storage.created(postgres_url, tmp_path_factory.mktemp("storage")) as created:
+        yield created
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from sqlalchemy import func, insert, select
 
 from roboco.events.v1.event_pb2 import CallRefused as Sample
 from roboco.events.v1.event_pb2 import Event
+from roboco_bootstrap.schemas import connected
 from roboco_common.clock import Clock
 from roboco_common.connections import translated_errors
 from roboco_common.consumer import Consumer
@@ -143,12 +144,17 @@ async def test_a_service_cannot_read_another_schema(company):
 @pytest.mark.parametrize("pooled", [True, False])
 async def test_a_connection_that_postgres_has_just_ended_is_an_outage_and_no_fault(storage, pooled):
     db = Database(storage.home.database_url("journal"), 1, Clock())
+
+    async def end(pid):
+        async with connected(storage.admin_url) as admin:
+            await admin.execute("SELECT pg_terminate_backend($1, 60000)", pid)
+
     # After one of these numbers of turns, the driver has read the server's farewell and not yet the socket's end.
     for turns in range(4):
         connection = await db.connections.dedicated()
         pid = await db.value(select(func.pg_backend_pid())) if pooled else connection.get_server_pid()
         with ThreadPoolExecutor() as thread:
-            thread.submit(asyncio.run, storage.sql("SELECT pg_terminate_backend($1, 60000)", pid)).result()
+            thread.submit(asyncio.run, end(pid)).result()
         for _ in range(turns):
             await asyncio.sleep(0)
 

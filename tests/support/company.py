@@ -50,18 +50,17 @@ class Storage:
 
     admin_url: str
     home: Home
+    pool: asyncpg.Pool
 
     @classmethod
-    async def create(cls, admin_url, folder):
+    @asynccontextmanager
+    async def created(cls, admin_url, folder):
         await migrate(admin_url, Home(folder))
-        return cls(admin_url, Home(folder))
+        async with asyncpg.create_pool(admin_url, min_size=1) as pool:
+            yield cls(admin_url, Home(folder), pool)
 
     async def sql(self, query, *arguments):
-        connection = await asyncpg.connect(self.admin_url)
-        try:
-            return await connection.fetch(query, *arguments)
-        finally:
-            await connection.close()
+        return await self.pool.fetch(query, *arguments)
 
     async def empty(self):
         await self.sql(
@@ -179,7 +178,9 @@ async def running_company(storage, folder, components=(), company_toml=None, **s
         grpc, mcp, http = (f"127.0.0.1:{ports.enter_context(reserved_port())}" for _ in range(3))
         home.write_endpoints(Endpoints(dict.fromkeys(SERVICES, grpc), f"http://{mcp}/mcp", f"http://{http}"))
         names = list(dict.fromkeys(["orchestrator", *(components or (*SERVICES, "mcp"))]))
-        company = RunningCompany(storage, home, names, Settings(**{"spawn_agents": False} | settings))
+        # Two connections can still race, and each further one would cost every test a process of Postgres.
+        usual = {"spawn_agents": False, "database_pool": 2}
+        company = RunningCompany(storage, home, names, Settings(**usual | settings))
         try:
             await company.start()
             yield company
