@@ -9,6 +9,7 @@ from sqlalchemy import func, insert, select
 from roboco.events.v1.event_pb2 import CallRefused as Sample
 from roboco.events.v1.event_pb2 import Event
 from roboco_bootstrap.schemas import connected
+from roboco_common import outbox
 from roboco_common.clock import Clock
 from roboco_common.connections import translated_errors
 from roboco_common.consumer import Consumer
@@ -111,6 +112,18 @@ async def test_an_outage_parks_nothing(company):
         await consumer_that(company, fail).handle(await encoded_samples(company, "a"))
 
     assert not await company.sql("SELECT FROM journal.parked_events")
+
+
+async def test_a_quiet_relay_gives_up_its_connection_and_still_relays(company, monkeypatch):
+    monkeypatch.setattr(outbox, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(outbox, "POLL_SECONDS", 0.05)
+    relays = "SELECT FROM pg_stat_activity WHERE usename ~ 'journal$' AND query ~ 'advisory' HAVING count(*) = 0"
+
+    for task_id in ("TASK-1", "TASK-2"):
+        await company.emit("journal", Sample(), task_id=task_id)
+
+        assert task_id in [event.task_id for event, _ in await company.events(Sample)]
+        await eventually(lambda: company.sql(relays))
 
 
 async def test_calls_and_events_go_on_after_every_connection_is_cut(company):
