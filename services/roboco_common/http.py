@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,6 +15,16 @@ from roboco_common.process import Process
 
 
 class HostedServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Renews the Date header each second. Uvicorn's ten ticks a second would be much of an idle company's CPU."""
+        while not (self.stopping.is_set() or await self.on_tick(0)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The process that hosts the server handles the signals."""
@@ -52,7 +62,7 @@ async def serve_http(process: Process, app: Any, url: str, port_setting: str) ->
     serving = asyncio.create_task(server.serve([listener]))
 
     async def stop() -> None:
-        server.should_exit = True
+        server.stopping.set()
         await serving
 
     process.on_stop.push_async_callback(stop)

@@ -34,7 +34,8 @@ async def serve(app: ASGIApp, port: int = 0) -> AsyncIterator[int]:
         try:
             yield listener.getsockname()[1]
         finally:
-            server.should_exit = server.force_exit = True
+            server.force_exit = True
+            server.stopping.set()
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
             await serving
