@@ -26,7 +26,9 @@ async def test_a_task_reaches_main_in_four_runs_with_no_model_call_before_or_aft
         await roboco.run("task", "approve", "TASK-1")
         await eventually(lambda: has("completed"))
         runs = (await roboco.json("runs"))[::-1]
+        said = [*(await roboco.ceo.GetTranscript(run_id=run["id"])).entries for run in runs]
 
+    assert sum(entry.kind == "tool_call" and "roboco_" in entry.tool for entry in said) == 5
     assert [(run["agent"], run["outcome"]) for run in runs] == FOUR_RUNS
     assert [run["model"] for run in runs] == ["sonnet", "sonnet", "haiku", "sonnet"]
     assert all(run["cost_usd"] > 0 and run["task_id"] == "TASK-1" for run in runs)
