@@ -95,7 +95,7 @@ async def measure(folder, options):
     async with (
         embedded_postgres(folder / "postgres") as url,
         Storage.created(url, folder / "storage") as storage,
-        running_company(storage, folder, ("task", "project", "journal"), database_pool=4) as company,
+        running_company(storage, folder, ("task", "project", "journal")) as company,
     ):
         team = await Team.create(company, folder)
         with watch.timing("project_add"):

@@ -37,7 +37,7 @@ async def companies(folder):
         Storage.created(url, folder / "storage") as storage,
     ):
         yield lambda bus, *components: running_company(
-            storage, folder / bus, components, database_pool=4, kafka=servers if bus == "kafka" else None
+            storage, folder / bus, components, kafka=servers if bus == "kafka" else None
         )
 
 

@@ -103,7 +103,7 @@ def find_toolchains(environ: Mapping[str, str], *, outside: Path) -> Toolchains:
 
 
 def inside(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    return not {path, *path.parents}.isdisjoint(folders)
 
 
 def _linked_folders(folder: Path) -> Iterator[Path]:

@@ -238,6 +238,7 @@ async def test_a_page_or_a_catch_up_reads_no_more_rows_in_a_long_history(company
     async def rows_read():
         # A connection reports what it has read when it closes.
         await company.stop()
+        company.keeper.close()
         await eventually(
             lambda: company.sql("SELECT 1 FROM pg_stat_activity WHERE usename ~ 'messaging$' HAVING count(*) = 0")
         )

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import shutil
 import time
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 
 import asyncpg
@@ -23,6 +23,7 @@ from roboco_common.identity import SYSTEM_CALLER
 from roboco_common.rpc.catalog import METHODS, call_of
 from roboco_common.rpc.client import Clients
 from roboco_common.settings import Settings
+from tests.support.connections import Keeper
 
 
 async def eventually(condition, seconds=60):
@@ -51,13 +52,15 @@ class Storage:
     admin_url: str
     home: Home
     pool: asyncpg.Pool
+    keeper: Keeper
 
     @classmethod
     @asynccontextmanager
     async def created(cls, admin_url, folder):
         await migrate(admin_url, Home(folder))
         async with asyncpg.create_pool(admin_url, min_size=1) as pool:
-            yield cls(admin_url, Home(folder), pool)
+            with closing(Keeper()) as keeper:
+                yield cls(admin_url, Home(folder), pool, keeper)
 
     async def sql(self, query, *arguments):
         return await self.pool.fetch(query, *arguments)
@@ -96,6 +99,7 @@ class RunningCompany:
     def __init__(self, storage, home, components, settings):
         self.home = home
         self.sql = storage.sql
+        self.keeper = storage.keeper
         self.clock = Clock()
         self.endpoints = home.read_endpoints()
         self.settings = settings
@@ -105,7 +109,8 @@ class RunningCompany:
 
     async def start(self):
         started = hosting(self._components, self.home, self.settings, self.clock)
-        self.process = await self._running.enter_async_context(started)
+        with self.keeper.lending():
+            self.process = await self._running.enter_async_context(started)
         await eventually(self.home.ceo_token_file.exists)
         self.system = self.holder_of(self.process.signer.sign(SYSTEM_CALLER))
 
@@ -178,9 +183,7 @@ async def running_company(storage, folder, components=(), company_toml=None, **s
         grpc, mcp, http = (f"127.0.0.1:{ports.enter_context(reserved_port())}" for _ in range(3))
         home.write_endpoints(Endpoints(dict.fromkeys(SERVICES, grpc), f"http://{mcp}/mcp", f"http://{http}"))
         names = list(dict.fromkeys(["orchestrator", *(components or (*SERVICES, "mcp"))]))
-        # Two connections can still race, and each further one would cost every test a process of Postgres.
-        usual = {"spawn_agents": False, "database_pool": 2}
-        company = RunningCompany(storage, home, names, Settings(**usual | settings))
+        company = RunningCompany(storage, home, names, Settings(**{"spawn_agents": False} | settings))
         try:
             await company.start()
             yield company
