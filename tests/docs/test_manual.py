@@ -82,7 +82,7 @@ async def test_a_page_s_commands_take_a_task_into_the_repository(page, tmp_path,
 
         for command in commands(page, "roboco"):
             if command[:2] in (["task", "diff"], ["task", "approve"]):
-                await eventually(my_turn, seconds=200)
+                await eventually(my_turn)
             if command != ["up"]:
                 await roboco.run(*command)
         assert "make test" in await roboco.run("task", "receipt", "TASK-1")

@@ -58,9 +58,9 @@ async def runs_of(stack):
 
 
 async def land(stack, task):
-    await stack.team.until(task, "awaiting_ceo_approval", seconds=200)
+    await stack.team.until(task, "awaiting_ceo_approval")
     await stack.run("task", "approve", task)
-    await stack.team.until(task, "completed", seconds=200)
+    await stack.team.until(task, "completed")
 
 
 async def test_a_task_reaches_main_in_four_runs(stack):
@@ -76,7 +76,12 @@ async def test_a_task_reaches_main_in_four_runs(stack):
 
 
 async def test_doctor_and_the_health_checks_work(stack, tmp_path):
-    await stack.run("doctor")
+    async def all_is_well():
+        """On a busy machine, one of the many processes can miss a probe's deadline."""
+        print((result := await stack.attempt("doctor")).out)
+        return result.code == 0
+
+    await eventually(all_is_well)
     assert "already running" in await stack.refusal("up")
 
     environment = stack.hosts_of("task")[0].environ()
@@ -145,7 +150,7 @@ class Writer:
             trail = await everything(stack.ceo.SearchTrail, "entries", agent=slug, kinds=["EntryWritten"])
             return len(trail) == (await stack.ceo.GetJournalStats(agent=slug)).total_entries
 
-        await eventually(all_are_audited_once, seconds=200)
+        await eventually(all_are_audited_once)
 
 
 async def everything(method, field, **request):

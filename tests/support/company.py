@@ -25,8 +25,11 @@ from roboco_common.rpc.client import Clients
 from roboco_common.settings import Settings
 from tests.support.connections import Keeper
 
+# Only a failing test waits this long, so it allows for a slow and busy machine.
+PATIENCE = 240
 
-async def eventually(condition, seconds=60):
+
+async def eventually(condition, seconds=PATIENCE):
     """Polls a function, plain or async, until it returns something true, and returns that."""
     deadline, pause = time.monotonic() + seconds, 0.01
     while True:

@@ -64,7 +64,7 @@ class Roboco:
     async def run(self, *arguments, program="roboco"):
         """The output of a command that must succeed."""
         result = await self.attempt(*arguments, program=program)
-        assert result.code == 0, f"{program} {arguments}: {result.err}\n{self.output}"
+        assert result.code == 0, f"{program} {arguments}: {result.out}{result.err}\n{self.output}"
         return result.out
 
     async def json(self, *arguments):

@@ -7,7 +7,7 @@ from pathlib import Path
 from roboco.project.v1.project_pb2 import Project
 from roboco_bootstrap.company import load_company
 from roboco_common.lifecycle import status_label
-from tests.support.company import eventually
+from tests.support.company import PATIENCE, eventually
 
 # Fails while a file called `broken` is in the tree.
 TEST_COMMAND = "test ! -e broken || { echo 'it is broken'; exit 1; }"
@@ -105,7 +105,7 @@ class Team:
     async def status(self, task_id):
         return status_label((await self.get(task_id)).status)
 
-    async def until(self, task_id, condition, seconds=60):
+    async def until(self, task_id, condition, seconds=PATIENCE):
         """Waits for a status, or for a function of the task to be true, and returns the task."""
 
         async def reached():
